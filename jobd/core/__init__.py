@@ -1,0 +1,1 @@
+"""Records and policy. Nothing here does I/O, and whatever needs the time takes it as an argument."""

@@ -1,0 +1,50 @@
+"""The errors that jobd raises, and the exceptions that steer a running job."""
+
+from jobd.core.units import Duration, to_seconds
+
+
+class JobdError(Exception):
+    """Base of every error that jobd raises."""
+
+    stored_ids: tuple[str, ...] = ()
+    """The jobs that a streaming `dispatch_many` had stored before this error."""
+
+
+class ConfigError(JobdError):
+    """The configuration or a job's options are wrong, or the store that they name doesn't exist."""
+
+
+class QueueFull(JobdError):
+    """The queue is at its `max_size`."""
+
+
+class UnknownQueue(JobdError):
+    """Neither `queues` nor any supervisor names this queue."""
+
+
+class InvalidPayload(JobdError):
+    """The arguments don't fit the job's signature, or would not come back equal."""
+
+
+class PayloadTooLarge(JobdError):
+    """The arguments take more than 1 MiB as JSON."""
+
+
+class StoreUnavailable(JobdError):
+    """The store didn't answer in time, or can't be written."""
+
+
+class JobTimeout(BaseException):
+    """Raised inside a job that has run past its timeout. `except Exception` doesn't catch it."""
+
+
+class Fail(Exception):
+    """Raise this in a job to fail it for good, whatever tries it has left."""
+
+
+class Release(Exception):
+    """Raise this in a job to run it again after `delay` seconds, without spending a try."""
+
+    def __init__(self, delay: Duration = 0) -> None:
+        super().__init__(delay)
+        self.delay = to_seconds(delay)

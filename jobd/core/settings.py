@@ -1,0 +1,84 @@
+"""The configuration once it has been read and checked. Times are seconds, paths are absolute."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Balance = Literal["off", "simple", "auto"]
+Strategy = Literal["time", "size"]
+
+JOB_TIMEOUT_SHARE = 0.9
+
+
+class StoreAddress(Struct, frozen=True):
+    url: str
+    """With its password, so never shown. The default store is spelt out: `sqlite:///<state_dir>/jobd.db`."""
+    name: str = "jobd"
+
+
+class QueueLimits(Struct, frozen=True):
+    """What dispatch needs to know of a queue."""
+
+    max_size: int | None = None
+
+
+class ClientSettings(Struct, frozen=True):
+    store: StoreAddress
+    queues: dict[str, QueueLimits]
+    """Every queue that exists, in any environment."""
+
+
+class QueueSettings(Struct, frozen=True):
+    retry_after: float
+    wait_alert: float | None = None
+
+
+class SupervisorSettings(Struct, frozen=True):
+    name: str
+    queues: tuple[str, ...] = ("default",)
+    balance: Balance = "off"
+    min_processes: int = 1
+    """For each pool. A fixed `off` pool has its size here and in `max_processes`; `simple` ignores it."""
+    max_processes: int = 1
+    """For all pools together."""
+    auto_scaling_strategy: Strategy = "time"
+    balance_max_shift: int = 1
+    balance_cooldown: float = 3
+    concurrency: int = 1
+    tries: int = 3
+    """0 is unlimited."""
+    backoff: tuple[float, ...] = (10, 30, 120)
+    timeout: float = 60
+    memory: int = 0
+    """In bytes. Here and in the next two, 0 is no limit."""
+    max_jobs: int = 0
+    max_time: float = 0
+    nice: int = 0
+
+    @property
+    def default_job_timeout(self) -> float:
+        return self.timeout * JOB_TIMEOUT_SHARE
+
+
+class ReleaseSettings(Struct, frozen=True):
+    """Where the code is, with symlinks resolved, so that a deploy doesn't change it under the workers."""
+
+    config_path: str
+    directory: str
+    """The workers' working directory."""
+    path: tuple[str, ...]
+    python: str
+    """Its folder is resolved, not the file: a virtual environment's interpreter is itself a symlink."""
+    imports: tuple[str, ...]
+
+
+class Settings(Struct, frozen=True):
+    environment: str
+    state_dir: str
+    release: ReleaseSettings
+    client: ClientSettings
+    queues: dict[str, QueueSettings]
+    """The same names as `client.queues`."""
+    supervisors: dict[str, SupervisorSettings]
+    """Those that run in this environment."""
+    warnings: tuple[str, ...] = ()
