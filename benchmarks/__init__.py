@@ -1,0 +1,1 @@
+"""jobd and its peers, measured on the same work in one run."""

@@ -1,0 +1,54 @@
+"""What runs in a trial's application process, the only one besides workers that imports an adapter."""
+
+import importlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+def enter(directory: Path, env: dict[str, str]) -> None:
+    os.chdir(directory)
+    os.environ.clear()
+    os.environ.update(env)
+
+
+def call(adapter: str, action: Callable[..., Any], *args: Any) -> Any:
+    return action(importlib.import_module(f"benchmarks.adapters.{adapter}"), *args)
+
+
+def prepare(app: ModuleType, workers: int) -> list[list[str]]:
+    """Create the store, and return the commands that start the workers."""
+    if hasattr(app, "prepare"):
+        app.prepare(workers)
+    return app.worker_commands(workers)
+
+
+def send_singly(app: ModuleType, numbers: range) -> float:
+    """Return the seconds that it took."""
+    began = time.monotonic()
+    for number in numbers:
+        app.enqueue(number)
+    return time.monotonic() - began
+
+
+def send_in_bulk(app: ModuleType, numbers: range) -> float:
+    """Return the seconds that it took. A library with no bulk call sends singly."""
+    if not hasattr(app, "enqueue_many"):
+        return send_singly(app, numbers)
+    began = time.monotonic()
+    app.enqueue_many(numbers)
+    return time.monotonic() - began
+
+
+def send_paced(app: ModuleType, numbers: range, interval: float) -> dict[int, float]:
+    """Return the moment at which each job's dispatch began."""
+    sent = {}
+    first = time.monotonic()
+    for position, number in enumerate(numbers, start=1):
+        time.sleep(max(0, first + position * interval - time.monotonic()))
+        sent[number] = time.monotonic()
+        app.enqueue(number)
+    return sent

@@ -1,0 +1,60 @@
+"""What is measured. A workload takes a fresh trial and a scale for its job count, and returns figures."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+from benchmarks.producer import send_in_bulk, send_paced, send_singly
+from benchmarks.trial import Trial
+
+Figures = dict[str, float]
+Workload = Callable[[Trial, float], Figures]
+
+DRAIN = "Drain (jobs/s)"
+DISPATCH = "Dispatch (jobs/s)"
+BULK_DISPATCH = "Bulk dispatch (jobs/s)"
+PICKUP_P50 = "Pickup p50 (ms)"
+PICKUP_P99 = "Pickup p99 (ms)"
+MEMORY = "Idle memory (MB)"
+
+
+def drain(trial: Trial, scale: float) -> Figures:
+    trial.send(send_in_bulk, round(30_000 * scale))
+    trial.start_workers()
+    starts = trial.finish().values()
+    return {DRAIN: (len(starts) - 1) / (max(starts) - min(starts))}
+
+
+def dispatch(trial: Trial, scale: float) -> Figures:
+    return {DISPATCH: _sending_rate(trial, send_singly, round(5_000 * scale))}
+
+
+def bulk_dispatch(trial: Trial, scale: float) -> Figures:
+    return {BULK_DISPATCH: _sending_rate(trial, send_in_bulk, round(50_000 * scale))}
+
+
+def pickup(trial: Trial, scale: float) -> Figures:
+    trial.start_workers()
+    trial.warm_up()
+    sent = trial.send(send_paced, round(250 * scale), 0.02)
+    starts = trial.finish()
+    waits = [(starts[number] - moment) * 1000 for number, moment in sent.items()]
+    percentiles = statistics.quantiles(waits, n=100, method="inclusive")
+    return {PICKUP_P50: percentiles[49], PICKUP_P99: percentiles[98]}
+
+
+def memory(trial: Trial, scale: float) -> Figures:
+    trial.start_workers()
+    trial.warm_up()
+    trial.end_application()  # or it would take a share of the libraries' pages
+    time.sleep(1)
+    processes = [process for program in trial.programs for process in program.tree()]
+    return {MEMORY: sum(process.memory_full_info().pss for process in processes) / 1e6}
+
+
+def _sending_rate(trial: Trial, action: Callable[..., float], count: int) -> float:
+    trial.send(action, 1)  # connects
+    seconds = trial.send(action, count)
+    trial.start_workers()  # only to prove that the jobs were stored
+    trial.finish()
+    return count / seconds
