@@ -1,0 +1,62 @@
+"""Store URLs and names. No message here repeats a URL, since it may hold a password."""
+
+import os
+import re
+from collections.abc import Callable
+
+from jobd.config.document import abridge
+from jobd.core.errors import ConfigError
+from jobd.core.settings import StoreAddress
+from jobd.core.text import suggest
+
+DEFAULT_STORE = "sqlite"
+
+
+def sqlite_url(path: str) -> str:
+    return "sqlite://" + os.path.normpath("/" + path.lstrip("/"))
+
+
+def _sqlite(rest: str) -> str:
+    if not rest.startswith("/") or rest.startswith(("/./", "/../", "/~", "/:memory:")):
+        raise ValueError("expected an absolute path, as in sqlite:///var/lib/jobd/jobd.db, found another")
+    if rest.endswith("/") or "?" in rest:
+        raise ValueError("expected a file's path after sqlite://, found a folder or ?options")
+    return sqlite_url(rest)
+
+
+# Each takes what follows `://`, and gives the whole URL in its one spelling or raises ValueError.
+_SCHEMES: dict[str, Callable[[str], str]] = {"sqlite": _sqlite}
+
+
+def check_url(url: str) -> str:
+    found = re.fullmatch(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://(.*)", url)
+    if found and (check := _SCHEMES.get(found[1].lower())):
+        return check(found[2])
+    expected = " or ".join(f"{scheme}://" for scheme in _SCHEMES)
+    what = f"{found[1]}://" if found else "text that is no URL"
+    hint = suggest(found[1] if found else url, _SCHEMES)
+    raise ValueError(f"expected a URL that starts with {expected}, found {what}{hint}")
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+        raise ValueError(
+            "expected 1 to 40 lower-case letters, digits, _ or -, starting with a letter, "
+            f"found {abridge(name)!r}"
+        )
+    return name
+
+
+def parse_store_address(url: str, name: str) -> StoreAddress:
+    """An address given without a file. Plain `sqlite` won't do, as there is no `state_dir` to keep it in."""
+    if url == DEFAULT_STORE:
+        raise ConfigError("store: expected sqlite:///abs/path.db as there is no state_dir, found 'sqlite'")
+    checked, faults = [], []
+    for key, check, text in (("store", check_url, url), ("name", check_name, name)):
+        try:
+            checked.append(check(text.strip()))
+        except ValueError as error:
+            faults.append(f"{key}: {error}")
+    if faults:
+        raise ConfigError("\n".join(faults))
+    return StoreAddress(*checked)
