@@ -1,0 +1,45 @@
+"""Define jobs with `@jobd.job`, dispatch them from anywhere, and let `jobd run` work them."""
+
+from jobd.client.calls import Call, dispatch_many, ref
+from jobd.client.client import Client, configure
+from jobd.client.jobs import Job, job, on_failure
+from jobd.client.run import Run, current
+from jobd.core.errors import (
+    ConfigError,
+    Fail,
+    InvalidPayload,
+    JobdError,
+    JobTimeout,
+    PayloadTooLarge,
+    QueueFull,
+    Release,
+    StoreUnavailable,
+    UnknownQueue,
+)
+from jobd.core.records import Failure
+from jobd.core.version import __version__
+
+__all__ = [
+    "Call",
+    "Client",
+    "ConfigError",
+    "Fail",
+    "Failure",
+    "InvalidPayload",
+    "Job",
+    "JobTimeout",
+    "JobdError",
+    "PayloadTooLarge",
+    "QueueFull",
+    "Release",
+    "Run",
+    "StoreUnavailable",
+    "UnknownQueue",
+    "__version__",
+    "configure",
+    "current",
+    "dispatch_many",
+    "job",
+    "on_failure",
+    "ref",
+]

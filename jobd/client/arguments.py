@@ -1,0 +1,187 @@
+"""Arguments to JSON and back, as a job's annotations say."""
+
+import dataclasses
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from jobd.core.errors import InvalidPayload, PayloadTooLarge
+from jobd.core.masking import is_secret
+from jobd.core.records import MAX_PAYLOAD, Payload
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+_REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+_encode = msgspec.json.Encoder().encode
+
+
+class _Shape(NamedTuple):
+    """One way to call a function: so many positional arguments, and these keywords."""
+
+    annotations: dict[int | str, Any]
+    secrets: tuple[int | str, ...]
+    decode: Callable[[bytes], Any]
+    typed: bool
+
+
+class Signature:
+    def __init__(self, job: str, function: Callable[..., Any], skip: int = 0) -> None:
+        self._job = job
+        self._function = function
+        whole = inspect.signature(function)
+        self._signature = whole.replace(parameters=list(whole.parameters.values())[skip:])
+        self.parameters = self._signature.parameters
+        self._shape = functools.lru_cache(256)(self._make_shape)
+
+    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        try:
+            shape = self._shape(len(args), *kwargs)
+            body = _within_limit(self._job, _encode(Payload(args, kwargs, shape.secrets)))
+            back = shape.decode(body)
+            if back.args != args or back.kwargs != kwargs:
+                self._refuse_changed(args, kwargs, back)
+        except _REFUSALS as error:
+            raise self._refusal(error, len(args)) from None
+        return body.decode()
+
+    def decode(self, payload: Payload, body: bytes) -> Arguments:
+        try:
+            shape = self._shape(len(payload.args), *payload.kwargs)
+            typed = shape.decode(body) if shape.typed else payload
+        except _REFUSALS as error:
+            raise self._refusal(error, len(payload.args)) from None
+        return typed.args, typed.kwargs
+
+    def secrets(self, payload: Payload) -> tuple[int | str, ...]:
+        return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
+
+    def parse(self, words: Sequence[str]) -> Arguments:
+        """Read a command line's `value` and `name=value` words."""
+        any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self.parameters.values())
+        args, kwargs = [], {}
+        for word in words:
+            name, equals, text = word.partition("=")
+            if equals and (name in self.parameters or (any_keyword and name.isidentifier())):
+                kwargs[name] = text
+            else:
+                args.append(word)
+        try:
+            annotations = self._shape(len(args), *kwargs).annotations
+        except _REFUSALS as error:
+            raise self._refusal(error, len(args)) from None
+        names = self._names(len(args))
+        return (
+            tuple(self._read(names[place], text, annotations[place]) for place, text in enumerate(args)),
+            {name: self._read(name, text, annotations[name]) for name, text in kwargs.items()},
+        )
+
+    def _read(self, name: str, text: str, annotation: Any) -> Any:
+        as_text = functools.partial(msgspec.convert, text, annotation, strict=False)
+        as_json = functools.partial(msgspec.json.decode, text, type=annotation)
+        if annotation is bytes:
+            return text.encode(errors="surrogateescape")
+        first, second = (as_json, as_text) if annotation is Any else (as_text, as_json)
+        try:
+            return first()
+        except _REFUSALS as error:
+            try:
+                return second()
+            except _REFUSALS:
+                raise InvalidPayload(f"{self._job}: argument {name}: {error}") from None
+
+    def _names(self, count: int) -> dict[int, str]:
+        """The parameter that each positional argument goes to."""
+        kinds = {parameter.name: parameter.kind for parameter in self.parameters.values()}
+        names = [name for name, kind in kinds.items() if kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+        rest = [name for name, kind in kinds.items() if kind is inspect.Parameter.VAR_POSITIONAL]
+        return dict(enumerate((names + rest * count)[:count]))
+
+    def _make_shape(self, count: int, *keywords: str) -> _Shape:
+        self._signature.bind(*range(count), **dict.fromkeys(keywords))
+        names = self._names(count)
+        positional = {place: self._annotation(self.parameters[name]) for place, name in names.items()}
+        last = next(reversed(self.parameters.values()), None)  # **kwargs, if a keyword names no parameter
+        named = {name: self._annotation(self.parameters.get(name, last)) for name in keywords}
+        fields = [
+            ("args", types.GenericAlias(tuple, tuple(positional.values())) if count else tuple, ()),
+            ("kwargs", typing.cast(Any, typing.TypedDict)("Keywords", named) if named else dict, {}),
+        ]
+        annotations: dict[int | str, Any] = dict([*positional.items(), *named.items()])
+        return _Shape(
+            annotations,
+            tuple(place for place, name in names.items() if is_secret(name)),
+            msgspec.json.Decoder(msgspec.defstruct("Arguments", fields)).decode,
+            typed=any(annotation is not Any for annotation in annotations.values()),
+        )
+
+    def _annotation(self, parameter: inspect.Parameter | None) -> Any:
+        if parameter is None or parameter.annotation in (parameter.empty, object):
+            return Any
+        holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
+        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            annotation = typing.get_type_hints(holder, scope, include_extras=True)["it"]
+        except NameError:  # imported under TYPE_CHECKING; plain JSON values still pass
+            return Any
+        return annotation | None if parameter.default is None and annotation is not Any else annotation
+
+    def _refuse_changed(self, args: tuple[Any, ...], kwargs: dict[str, Any], back: Payload) -> None:
+        names = [*self._names(len(args)).values(), *kwargs]
+        pairs = [*zip(args, back.args, strict=True), *((kwargs[name], back.kwargs[name]) for name in kwargs)]
+        for name, (sent, received) in zip(names, pairs, strict=True):
+            if not _same(sent, received):
+                raise ValueError(
+                    f"argument {name} ({type(sent).__name__}) would not come back equal from JSON. "
+                    "Annotate the parameter with its exact type, or pass plain values"
+                )
+
+    def _refusal(self, error: Exception, count: int) -> InvalidPayload:
+        text = str(error).replace("$.kwargs.", "")
+        for place, name in self._names(count).items():
+            text = text.replace(f"$.args[{place}]", name)
+        return InvalidPayload(f"{self._job}({', '.join(self.parameters)}): {text}")
+
+
+def encode_untyped(job: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """For a job whose code isn't here. Its worker reads the values as the annotations say."""
+    try:
+        body = _within_limit(job, _encode(Payload(args, kwargs)))
+        if b"null" in body:  # which is also what NaN and infinity turn into
+            import json
+
+            json.dumps(msgspec.to_builtins((args, kwargs)), allow_nan=False)
+    except _REFUSALS as error:
+        raise InvalidPayload(f"{job}: {error}") from None
+    return body.decode()
+
+
+def _within_limit(job: str, body: bytes) -> bytes:
+    if len(body) > MAX_PAYLOAD:
+        raise PayloadTooLarge(
+            f"{job}: the arguments take {len(body):,} bytes, and the limit is {MAX_PAYLOAD:,}. "
+            "Store the data elsewhere and pass its key"
+        )
+    return body
+
+
+def _same(sent: Any, received: Any) -> bool:
+    """Equality, but for the hour that a clock change repeats, where `==` holds between no two zones."""
+    if sent == received:
+        return True
+    if type(sent) is not type(received):
+        return False
+    if isinstance(sent, datetime):
+        return bool(sent.astimezone(UTC) == received.astimezone(UTC))
+    if isinstance(sent, list | tuple):
+        return len(sent) == len(received) and all(map(_same, sent, received))
+    if isinstance(sent, dict):
+        return sent.keys() == received.keys() and all(_same(sent[key], received[key]) for key in sent)
+    if dataclasses.is_dataclass(sent):
+        return all(_same(getattr(sent, f.name), getattr(received, f.name)) for f in dataclasses.fields(sent))
+    return False

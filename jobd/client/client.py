@@ -1,0 +1,124 @@
+"""Sending jobs to a store."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from jobd.core.errors import ConfigError, UnknownQueue
+from jobd.core.records import NewJob
+from jobd.core.settings import ClientSettings, QueueLimits
+from jobd.core.text import suggest
+from jobd.store import open_store
+from jobd.store.contract import QUEUES_CELL
+
+if TYPE_CHECKING:
+    from jobd.client.calls import Call
+
+CHUNK_JOBS = 1000
+CHUNK_BYTES = 4 * 2**20
+_REREAD_QUEUES = 10
+
+
+class Client:
+    """A way into one store. Threads can share it, and it goes on working after `fork`.
+
+    Give it a configuration file (by default the one that `jobd` commands find), or a `store` URL and its
+    `name`, in which case it learns the queues from the store.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | ClientSettings | None = None,
+        *,
+        env: str | None = None,
+        store: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        settings = path if isinstance(path, ClientSettings) else _read_settings(path, env, store, name)
+        self.store = open_store(settings.store)
+        self._queues = settings.queues
+        self._queues_read_at = None if store is None else 0.0
+
+    def dispatch(self, call: "Call") -> str:
+        """Store one job, and return its id."""
+        return self._push([call.record(self)])[0]
+
+    def dispatch_many(self, calls: Iterable["Call"]) -> list[str]:
+        """All or none up to 1,000 jobs or 4 MiB. Past that, an error's `stored_ids` says what went in."""
+        ids: list[str] = []
+        try:
+            for chunk in chunks(call.record(self) for call in calls):
+                ids += self._push(chunk)
+        except BaseException as error:
+            error.stored_ids = tuple(ids)  # type: ignore[attr-defined]
+            raise
+        return ids
+
+    def close(self) -> None:
+        self.store.close()
+
+    def _push(self, jobs: Sequence[NewJob]) -> list[str]:
+        self.store.push(jobs, self._limits({job.queue for job in jobs}))
+        return [job.id for job in jobs]
+
+    def _limits(self, wanted: set[str]) -> dict[str, QueueLimits]:
+        read_at = self._queues_read_at
+        if read_at is not None and (time.monotonic() > read_at + _REREAD_QUEUES or wanted - self._queues.keys()):
+            published = self.store.cells(QUEUES_CELL).get(QUEUES_CELL, "{}")
+            self._queues = msgspec.json.decode(published, type=dict[str, QueueLimits])
+            self._queues_read_at = time.monotonic()
+        for queue in wanted:
+            if queue not in self._queues:
+                raise UnknownQueue(
+                    f"there is no queue {queue!r}{suggest(queue, self._queues)}. "
+                    "Name it under `queues` or in a supervisor"
+                )
+        return self._queues
+
+
+def chunks(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
+    chunk: list[NewJob] = []
+    size = 0
+    for job in jobs:
+        if len(chunk) == CHUNK_JOBS or size + len(job.body) > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(job)
+        size += len(job.body)
+    if chunk:
+        yield chunk
+
+
+def _read_settings(
+    path: str | os.PathLike[str] | None, env: str | None, store: str | None, name: str | None
+) -> ClientSettings:
+    from jobd import config  # most of the time that `import jobd` would take
+
+    if store is None and name is None:
+        return config.load_client_settings(config.locate(None if path is None else os.fspath(path)), env)
+    if store is None or path is not None:
+        raise ConfigError("give either a configuration file, or `store` with an optional `name`")
+    return ClientSettings(config.parse_store_address(store, name or "jobd"), {})
+
+
+_default: Client | None = None
+
+
+def configure(
+    path: str | os.PathLike[str] | ClientSettings | None = None,
+    *,
+    env: str | None = None,
+    store: str | None = None,
+    name: str | None = None,
+) -> Client:
+    """Set the client that jobs use unless `options(client=…)` gives another."""
+    global _default
+    _default = Client(path, env=env, store=store, name=name)
+    return _default
+
+
+def default_client() -> Client:
+    return _default or configure()

@@ -1,0 +1,144 @@
+"""A job in each of its forms. Times here are milliseconds on the store's clock."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field, json
+
+State = Literal["waiting", "running", "failed"]
+Reason = Literal["exception", "timeout", "crash", "lost", "invalid", "expired"]
+
+MAX_PAYLOAD = 2**20
+
+
+class Failure(Struct, frozen=True):
+    """What a `failed` hook is told about the job that failed."""
+
+    id: str
+    job: str
+    queue: str
+    reason: Reason
+    error: str
+    traceback: str
+    attempts: int
+    args: list[Any] = field(default_factory=list)
+    """As JSON values, with secrets masked."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+class Payload(Struct, omit_defaults=True, gc=False):
+    """A job's body. It is stored as JSON, and stores never look inside."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
+    secrets: tuple[int | str, ...] = ()
+    """The positions and names of the arguments to mask."""
+    failure: Failure | None = None
+
+
+class Progress(Struct, omit_defaults=True):
+    """What retry policy remembers between attempts. An operator's retry wipes it."""
+
+    attempts: int = 0
+    crashes: int = 0
+    first_start: int | None = None
+    unknown_since: int | None = None
+    suspect: bool = False
+    """It was running beside others when their worker died, so it next runs alone."""
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One entry of a job's history."""
+
+    number: int
+    ended_at: int
+    reason: Reason
+    error: str
+    traceback: str = ""
+    secrets: tuple[int | str, ...] = ()
+    """Arguments to mask that only the worker could recognise, since a `ref` sent the job."""
+
+
+class NewJob(Struct, array_like=True, gc=False):
+    id: str
+    queue: str
+    name: str
+    body: str
+    delay: int = 0
+    at: int | None = None
+
+
+class Claimed(Struct, gc=False):
+    """A job under this daemon's item lease."""
+
+    id: str
+    queue: str
+    name: str
+    body: bytes
+    lease: str
+    due_at: int
+    lost: int
+    """How often it was recovered from a daemon that died or went silent."""
+    progress: str | None
+    history: str | None
+
+
+class Move(Struct, array_like=True, gc=False):
+    """An outcome that keeps the job: it waits again, or becomes a failed record."""
+
+    id: str
+    lease: str
+    delay: int | None = None
+    """None keeps its old place."""
+    progress: str | None = None
+    """None, here and in `history`, leaves it as it is."""
+    history: str | None = None
+    reason: Reason | None = None
+    """Set when the job has failed for good."""
+    error: str | None = None
+
+
+class Listed(Struct, gc=False):
+    """A stored job without its bulky parts."""
+
+    id: str
+    queue: str
+    name: str
+    state: State
+    due_at: int
+    """For a failed job, when it failed."""
+    size: int
+    reason: Reason | None
+    error: str | None
+
+
+class Stored(Listed, gc=False):
+    body: bytes
+    lease: str | None
+    progress: str | None
+    history: str | None
+
+
+class Counts(Struct):
+    ready: int = 0
+    delayed: int = 0
+    running: int = 0
+    failed: int = 0
+    oldest_age: float | None = None
+    """Seconds since the longest-waiting ready job fell due."""
+
+
+decode_payload = json.Decoder(Payload).decode
+_decode_progress = json.Decoder(Progress).decode
+_decode_history = json.Decoder(list[Attempt]).decode
+
+
+def progress_of(job: Claimed | Stored) -> Progress:
+    return _decode_progress(job.progress) if job.progress else Progress()
+
+
+def history_of(job: Claimed | Stored) -> list[Attempt]:
+    return _decode_history(job.history) if job.history else []
+
+
+def to_json(value: object) -> str:
+    return json.encode(value).decode()

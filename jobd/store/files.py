@@ -1,0 +1,20 @@
+"""Files that every member of a Unix group can use, whatever the creator's umask."""
+
+import contextlib
+import os
+
+
+def make_shared_directory(path: str) -> None:
+    """Mode 2770: what is created inside belongs to the directory's group."""
+    os.makedirs(path, exist_ok=True)
+    if not os.listdir(path):  # one that is in use keeps the mode that its owner chose
+        with contextlib.suppress(PermissionError):
+            os.chmod(path, 0o2770)
+
+
+def open_shared(path: str) -> int:
+    """Open for reading and writing, creating it with mode 0660."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o660)
+    with contextlib.suppress(PermissionError):
+        os.fchmod(descriptor, 0o660)
+    return descriptor

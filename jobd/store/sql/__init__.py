@@ -1,0 +1,1 @@
+"""One store in SQL, with a dialect for each database."""

@@ -1,0 +1,50 @@
+"""What the SQL store asks of a dialect."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from string import Template
+from typing import Any, Literal, NamedTuple
+
+Rows = list[tuple[Any, ...]]
+Mode = Literal["read", "write", "durable"]
+
+STATES = {"waiting": 0, "running": 1, "failed": 2}
+
+
+class Step(NamedTuple):
+    statement: str
+    parameters: dict[str, Any]
+    touches: int | None = None
+    """Conflict unless the statement changes exactly so many rows."""
+
+
+class Database(ABC):
+    label: str
+
+    @abstractmethod
+    def migrate(self) -> None: ...
+
+    @abstractmethod
+    def run(self, mode: Mode, steps: Sequence[Step], ring: Sequence[str] = ()) -> list[Rows]:
+        """One transaction. No step depends on the rows of another, so a server never waits on its client."""
+
+    @abstractmethod
+    def ring(self, queues: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def listen(self, listener: str) -> Iterator[set[str]]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def load_statements(dialect: str, words: dict[str, str]) -> dict[str, str]:
+    """The named statements of `statements.sql` and the dialect's own file, with `$words` filled in."""
+    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in ("statements", dialect))
+    _, *parts = re.split(r"^-- name: (\w+)\n", Template(text).substitute(words | STATES), flags=re.M)
+    return {
+        name: re.sub(r"^ *--.*\n", "", sql, flags=re.M).strip().removesuffix(";")
+        for name, sql in zip(parts[::2], parts[1::2], strict=True)
+    }

@@ -1,0 +1,83 @@
+"""From a delivered job to a call, and from what the call raised to a setback."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+import msgspec
+
+from jobd.client.jobs import Job, registry
+from jobd.core.catalog import timeout_fault
+from jobd.core.errors import Fail, InvalidPayload, JobTimeout, Release
+from jobd.core.masking import masked, scrub
+from jobd.core.records import decode_payload
+from jobd.core.retry import Setback
+from jobd.core.settings import SupervisorSettings
+from jobd.core.text import clip, one_line
+from jobd.core.units import show_seconds
+from jobd.worker.explain import ERROR_LIMIT, explain
+
+Prepared = tuple[Job[..., Any], tuple[Any, ...], dict[str, Any], float]
+"""The job, its arguments and its timeout."""
+
+
+def prepare(name: str, body: bytes, supervisor: SupervisorSettings) -> Prepared | Setback:
+    try:
+        payload = decode_payload(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return Setback("invalid", _short(f"the payload won't decode: {error}"))
+    job = registry.get(name)
+    if job is None:
+        return Setback("unknown", _short(f"this release has no job named {name}"))
+    timeout = job.spec.timeout
+    if timeout is None:
+        timeout = supervisor.default_job_timeout
+    elif timeout >= supervisor.timeout:
+        return Setback("invalid", timeout_fault(job.spec, supervisor) or "", secrets=_secrets(job, body))
+    try:
+        if not job.is_hook:
+            args, kwargs = job.signature.decode(payload, body)
+        elif payload.failure is None:
+            return Setback("invalid", "a failure hook can't be dispatched")
+        else:
+            args, kwargs = job.signature.decode(payload, body) if job.signature.parameters else ((), {})
+            shown_args, shown_kwargs = masked(body)
+            args = (msgspec.structs.replace(payload.failure, args=shown_args, kwargs=shown_kwargs), *args)
+    except InvalidPayload as error:
+        return Setback("unknown", _short(str(error)), secrets=_secrets(job, body))
+    except Exception as error:  # from the application's types, such as a dataclass's __post_init__
+        return setback_from(error, job, body)
+    return job, args, kwargs, timeout
+
+
+def setback_from(error: BaseException, job: Job[..., Any], body: bytes) -> Setback:
+    if isinstance(error, Release):
+        return Setback("release", delay=error.delay)
+    secrets = _secrets(job, body)
+    line, trace = explain(error, lambda text: scrub(text, decode_payload(body), secrets))
+    if isinstance(error, JobTimeout):
+        return Setback("timeout", line, trace, secrets=secrets)
+    return Setback("exception", line, trace, final=isinstance(error, (Fail, *job.fail_on)), secrets=secrets)
+
+
+def timed_out(timeout: float) -> JobTimeout:
+    return JobTimeout(f"ran past its timeout of {show_seconds(timeout)}")
+
+
+async def await_within(result: Awaitable[Any], timeout: float, started: float) -> Any:
+    import asyncio
+
+    try:
+        async with asyncio.timeout_at(started + timeout) as limit:
+            return await result
+    except TimeoutError as error:
+        if limit.expired():
+            raise timed_out(timeout) from error.__cause__
+        raise
+
+
+def _secrets(job: Job[..., Any], body: bytes) -> tuple[int | str, ...]:
+    return job.signature.secrets(decode_payload(body))
+
+
+def _short(text: str) -> str:
+    return clip(one_line(text), ERROR_LIMIT)

@@ -1,0 +1,83 @@
+"""A worker's life: leave the daemon's signals behind, import the jobs, report, work."""
+
+import logging
+import os
+import select
+import signal
+import sys
+import time
+from typing import Any, cast
+
+import msgspec
+from setproctitle import setproctitle
+
+from jobd.core.errors import ConfigError
+from jobd.core.version import __version__
+from jobd.worker.channel import Channel
+from jobd.worker.explain import explain
+from jobd.worker.kill_timer import KillTimer
+from jobd.worker.lifeline import kill_group_on_close
+from jobd.worker.loading import load_jobs
+from jobd.worker.serial import SerialRunner
+from jobd.worker.wire import BootFailed, Hello, Plan, Report
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_EXIT_WITHIN = 5
+
+
+def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None:
+    _isolate(descriptors)
+    if version != __version__:
+        sys.exit(f"this release has jobd version {__version__}, and the daemon {version}: restart the daemon")
+    plan = msgspec.json.decode(encoded_plan, type=Plan)
+    supervisor = plan.supervisor
+    setproctitle(f"jobd worker {supervisor.name} [{','.join(plan.queues)}]")
+    channel = Channel(descriptors, supervisor.concurrency)
+    kill_timer = KillTimer()
+    try:
+        catalog = load_jobs(plan.settings)
+    except ConfigError as error:
+        channel.report(Report(0, news=BootFailed(str(error), misconfigured=True)))
+    except BaseException as error:
+        line, trace = explain(error)
+        channel.report(Report(0, news=BootFailed(trace or line)))
+    else:
+        _ignore_stop_signals()  # again, in case an import took them
+        logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+        channel.report(Report(0, news=Hello(catalog)))
+        SerialRunner(channel, supervisor, kill_timer).work()
+    kill_timer.set(time.monotonic() + _EXIT_WITHIN)  # a thread that a job leaked would keep us for ever
+
+
+def _isolate(descriptors: dict[str, int]) -> None:
+    os.setsid()
+    _ignore_stop_signals()
+    lifeline = descriptors["lifeline"]
+    kill_group_on_close(lifeline, os.getpid())
+    if select.select([lifeline], [], [], 0)[0]:  # the daemon died before that
+        os._exit(1)
+
+    output = descriptors.pop("output")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for source, target in ((nothing, 0), (output, 1), (output, 2)):
+        os.dup2(source, target)
+    os.close(output)
+    for stream in (sys.stdout, sys.stderr):
+        cast(Any, stream).reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+
+    def leave_to_the_worker() -> None:
+        for descriptor in descriptors.values():
+            os.dup2(nothing, descriptor, inheritable=False)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    for descriptor in descriptors.values():
+        os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=leave_to_the_worker)
+
+
+def _ignore_stop_signals() -> None:
+    """Only the daemon stops a worker. Not SIG_IGN, which a job's subprocesses would inherit."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+        signal.siginterrupt(number, False)

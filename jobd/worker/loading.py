@@ -1,0 +1,38 @@
+"""Importing a release's job code."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+from jobd.client.client import configure
+from jobd.client.jobs import registry
+from jobd.core.catalog import Catalog, catalog_faults
+from jobd.core.errors import ConfigError
+from jobd.core.settings import Settings
+
+_NOT_JOB_CODE = {"__main__", "conftest", "tests", "migrations"}
+
+
+def load_jobs(settings: Settings) -> Catalog:
+    """Raises ConfigError if the jobs don't fit the configuration, and whatever their code raises."""
+    release = settings.release
+    os.chdir(release.directory)
+    os.environ.update(JOBD_CONFIG=release.config_path, JOBD_ENV=settings.environment)
+    sys.path[:0] = release.path
+    configure(settings.client)
+    for name in release.imports:
+        _import_tree(name)
+    catalog = {name: job.spec for name, job in registry.items()}
+    if not catalog:
+        raise ConfigError(f"{release.config_path}: imports: no @jobd.job in {', '.join(release.imports)}")
+    if faults := catalog_faults(catalog, settings):
+        raise ConfigError("\n".join(faults))
+    return catalog
+
+
+def _import_tree(name: str) -> None:
+    module = importlib.import_module(name)
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if child.name not in _NOT_JOB_CODE and not child.name.startswith("test_"):
+            _import_tree(f"{name}.{child.name}")

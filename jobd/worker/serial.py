@@ -1,0 +1,118 @@
+"""Running one job at a time, on the main thread."""
+
+import contextvars
+import inspect
+import os
+import signal
+from socket import MSG_DONTWAIT
+from time import monotonic
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from jobd.client.run import Run, running
+from jobd.core.retry import Setback
+from jobd.core.settings import SupervisorSettings
+from jobd.worker import leftovers
+from jobd.worker.attempt import Prepared, await_within, prepare, setback_from, timed_out
+from jobd.worker.channel import Channel
+from jobd.worker.kill_timer import KillTimer
+from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Report
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+class SerialRunner:
+    def __init__(self, channel: Channel, supervisor: SupervisorSettings, kill_timer: KillTimer) -> None:
+        self._channel = channel
+        self._supervisor = supervisor
+        self._kill_timer = kill_timer
+        self._context = contextvars.copy_context()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._in_job = False
+        self._forked = False
+        self._timeout = 0.0
+        self._timers_good_until = 0.0
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
+
+    def work(self) -> None:
+        channel = self._channel
+        header = channel.headers[0]
+        while True:
+            try:
+                delivery = channel.receive(0, MSG_DONTWAIT)
+            except BlockingIOError:
+                self._clear_timers()
+                delivery = channel.receive(0)
+            if delivery is None:
+                return self._clear_timers()
+            started = monotonic()
+            if started > header[START_BY]:
+                setback: Setback | None = Setback("unstarted")
+            else:
+                header[STARTED] = started
+                setback = self._attempt(delivery, started)
+            channel.report(Report(int(header[SEND]), monotonic() - started, setback))
+            header[STARTED] = 0
+
+    def _attempt(self, delivery: Delivery, started: float) -> Setback | None:
+        if started > self._timers_good_until:
+            self._timers_good_until = started + TIMER_SLACK
+            self._kill_timer.set(self._timers_good_until + self._supervisor.timeout + KILL_GRACE)
+            self._timeout = 0
+        prepared = prepare(delivery.name, delivery.body, self._supervisor)
+        if isinstance(prepared, Setback):
+            return prepared
+        run = Run(delivery.id, delivery.queue, prepared[0].name, delivery.attempt)
+        try:
+            try:
+                self._in_job = True
+                if prepared[3] != self._timeout:
+                    self._set_alarm(prepared[3])
+                self._context.copy().run(self._call, run, prepared, started)
+            finally:
+                self._in_job = False
+        except BaseException as error:
+            if self._forked:
+                raise
+            leftovers.kill_started_since(started)
+            return setback_from(error, prepared[0], delivery.body)
+        if self._forked:  # a job's child has run off the end of the job
+            os._exit(0)
+        return None
+
+    def _call(self, run: Run, prepared: Prepared, started: float) -> None:
+        job, args, kwargs, timeout = prepared
+        running.set(run)
+        result = job.function(*args, **kwargs)
+        if result is not None and inspect.isawaitable(result):
+            self._event_loop().run_until_complete(await_within(result, timeout, started))
+
+    def _event_loop(self) -> "asyncio.AbstractEventLoop":
+        """One for the worker's life, so that an application's connection pools outlive a job."""
+        if self._loop is None:
+            import asyncio
+
+            self._loop = asyncio.new_event_loop()
+        return self._loop
+
+    def _set_alarm(self, timeout: float) -> None:
+        self._timeout = timeout
+        signal.signal(signal.SIGALRM, self._on_alarm)  # an earlier job may have taken the signal
+        signal.setitimer(signal.ITIMER_REAL, timeout + TIMER_SLACK)
+
+    def _clear_timers(self) -> None:
+        self._timers_good_until = 0
+        self._kill_timer.set(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _on_alarm(self, _signal: int, _frame: FrameType | None) -> Any:
+        if not self._in_job:
+            return
+        if self._loop is not None and self._loop.is_running():
+            import asyncio
+
+            if asyncio.current_task(self._loop) is None:
+                return  # the job is awaiting something, and its own timer cancels it
+        self._in_job = False
+        raise timed_out(self._timeout)
