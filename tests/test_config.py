@@ -161,6 +161,8 @@ FAULTS = {
     r"2: not valid YAML.*not tabs": "supervisors:\n\tmain: {}",
     r"2: not valid YAML.*quote the pattern": "environments:\n  *: {}",
     r"3: expected UTF-8": (MINIMAL + "# café au lait").encode("latin-1"),
+    r"non-breaking space": "name:\xa0shop\n" + MINIMAL,
+    r"Markdown fence": f"```yaml\n{MINIMAL}```",
     r"1: expected a mapping": "- a",
     r"at most 1 MB": "#" * (2**20 + 1),
     r"50000 values": BOMB,

@@ -16,7 +16,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # What to do about a line on which YAML gave up.
 _REMEDIES = (
     (rb"^ *\t", "indent with spaces, not tabs"),
-    (rb"\xc2\xa0", "replace the non-breaking spaces with plain ones"),
+    (rb"^\s*```", "remove the Markdown fence"),
     (rb"""^(?:[^"'#]|"[^"]*"|'[^']*')*?\$\{""", 'inside {...} or [...], quote a variable: "${NAME}"'),
     (rb"^\s*\*\s*:", 'quote the pattern: "*"'),
     (rb"^\s*\w+:[^\s]", "put a space after the colon"),
@@ -41,17 +41,20 @@ def compose(path: str, shown_as: str) -> yaml.Node | None:
         problem = f"expected UTF-8 text ({error.reason}); save the file as UTF-8"
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = _explain(error, data.splitlines()[line - 1 : line])
+        problem = _explain(error, data.splitlines()[:line])
     raise ConfigError(one_line(f"{shown_as}:{line}: {clip(problem, 400)}"))
 
 
 def _explain(error: yaml.MarkedYAMLError, lines: list[bytes]) -> str:
+    """`lines` end with the one on which YAML gave up."""
     problem = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         problem += f" ({error.context}, line {error.context_mark.line + 1})"
     for pattern, remedy in _REMEDIES:
-        if any(re.search(pattern, line[:1000]) for line in lines):
+        if any(re.search(pattern, line[:1000]) for line in lines[-1:]):
             return f"{problem}; {remedy}"
+    if any("\N{NO-BREAK SPACE}".encode() in line for line in lines[-2:]):
+        return f"{problem}; replace the non-breaking space on this line or the one before"
     return problem
 
 
