@@ -106,9 +106,9 @@ class Signature:
         self._signature.bind(*range(count), **dict.fromkeys(keywords))
         names = self._names(count)
         positional = {place: self._annotation(self.parameters[name]) for place, name in names.items()}
-        last = next(reversed(self.parameters.values()), None)  # **kwargs, if a keyword names no parameter
+        last = next(reversed([*self.parameters.values()]), None)  # **kwargs, if a keyword names no parameter
         named = {name: self._annotation(self.parameters.get(name, last)) for name in keywords}
-        fields = [
+        fields: list[tuple[str, Any, Any]] = [
             ("args", types.GenericAlias(tuple, tuple(positional.values())) if count else tuple, ()),
             ("kwargs", typing.cast(Any, typing.TypedDict)("Keywords", named) if named else dict, {}),
         ]

@@ -58,7 +58,7 @@ class Sender(Generic[P]):
         self._signature = signature
 
     def options(self, **options: Unpack[Options]) -> "Sender[P]":
-        """The same job, sent to another `queue`, after a `delay`, `at` a time, or through another `client`."""
+        """The same job, sent another way. See `Options`."""
         changes: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"options() takes {', '.join(Options.__annotations__)}, not {min(unknown)!r}")
@@ -68,7 +68,9 @@ class Sender(Generic[P]):
             changes |= {"delay": to_ms(to_seconds(changes["delay"])), "at": None}
         elif at := changes.get("at"):
             if not isinstance(at, datetime) or at.utcoffset() is None:
-                raise ValueError(f"`at` must be a datetime with a time zone, such as datetime.now(UTC): {at!r}")
+                raise ValueError(
+                    f"`at` must be a datetime with a time zone, such as datetime.now(UTC): {at!r}"
+                )
             changes["at"] = to_ms(at.timestamp())
         return Sender(structs.replace(self._route, **changes), self._signature)
 

@@ -66,7 +66,9 @@ class Client:
 
     def _limits(self, wanted: set[str]) -> dict[str, QueueLimits]:
         read_at = self._queues_read_at
-        if read_at is not None and (time.monotonic() > read_at + _REREAD_QUEUES or wanted - self._queues.keys()):
+        if read_at is not None and (
+            time.monotonic() > read_at + _REREAD_QUEUES or wanted - self._queues.keys()
+        ):
             published = self.store.cells(QUEUES_CELL).get(QUEUES_CELL, "{}")
             self._queues = msgspec.json.decode(published, type=dict[str, QueueLimits])
             self._queues_read_at = time.monotonic()

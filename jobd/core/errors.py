@@ -2,6 +2,10 @@
 
 from jobd.core.units import Duration, to_seconds
 
+EXIT_FAILED = 1
+EXIT_UNAVAILABLE = 69
+EXIT_CONFIG = 78
+
 
 class JobdError(Exception):
     """Base of every error that jobd raises."""
@@ -32,6 +36,16 @@ class PayloadTooLarge(JobdError):
 
 class StoreUnavailable(JobdError):
     """The store didn't answer in time, or can't be written."""
+
+
+class NoDaemon(JobdError):
+    """A command needs the daemon, and none answers."""
+
+
+def exit_code(error: JobdError) -> int:
+    if isinstance(error, ConfigError):
+        return EXIT_CONFIG
+    return EXIT_UNAVAILABLE if isinstance(error, StoreUnavailable | NoDaemon) else EXIT_FAILED
 
 
 class JobTimeout(BaseException):

@@ -9,7 +9,9 @@ import msgspec
 from jobd.core.records import Payload, decode_payload
 
 MASK = "********"
-_SECRET_NAME = re.compile("passw|passphrase|secret|token|api_?key|private_?key|credential|authorization", re.I)
+_SECRET_NAME = re.compile(
+    "passw|passphrase|secret|token|api_?key|private_?key|credential|authorization", re.I
+)
 
 
 def is_secret(name: str) -> bool:

@@ -20,7 +20,7 @@ UNKNOWN_GRACE_MS = 600_000
 class Setback(Struct, omit_defaults=True):
     """How an attempt ended, when it wasn't with success."""
 
-    kind: Reason | Literal["shared_crash", "release", "unknown", "unstarted"]
+    kind: Reason | Literal["shared_crash", "release", "unknown", "unstarted", "stopped"]
     error: str = ""
     traceback: str = ""
     final: bool = False
@@ -61,20 +61,29 @@ def judge(
 
 
 def _count(
-    setback: Setback, spec: JobSpec, supervisor: SupervisorSettings, progress: Progress, started: int, now: int
+    setback: Setback,
+    spec: JobSpec,
+    supervisor: SupervisorSettings,
+    progress: Progress,
+    started: int,
+    now: int,
 ) -> tuple[Reason | None, int | None]:
     """Update `progress`. Returns the reason to record, if any, and the delay.
 
     No delay means a failed job if there is a reason, and its old place if there is none.
     """
     kind = setback.kind
-    if kind == "lost" or kind == "invalid":
+    if kind == "unstarted" or kind == "stopped":
+        return None, None
+    if kind == "lost" or kind == "invalid" or kind == "expired":
         return kind, None
     if kind == "unknown":
         if progress.unknown_since is None:
             progress.unknown_since = now
         waited = now - progress.unknown_since
-        return ("invalid", None) if waited >= UNKNOWN_GRACE_MS else (None, min(max(waited // 2, 1000), 30_000))
+        return (
+            ("invalid", None) if waited >= UNKNOWN_GRACE_MS else (None, min(max(waited // 2, 1000), 30_000))
+        )
 
     progress.unknown_since = None
     if progress.first_start is None:
@@ -96,4 +105,6 @@ def _count(
     ):
         return kind, None
     backoff = spec.backoff or supervisor.backoff or (0,)
-    return kind, to_ms(backoff[min(progress.attempts, len(backoff)) - 1] * (1 + spec.jitter * random.random()))
+    return kind, to_ms(
+        backoff[min(progress.attempts, len(backoff)) - 1] * (1 + spec.jitter * random.random())
+    )

@@ -53,7 +53,8 @@ def _isolate(descriptors: dict[str, int]) -> None:
     os.setsid()
     _ignore_stop_signals()
     lifeline = descriptors["lifeline"]
-    kill_group_on_close(lifeline, os.getpid())
+    worker = os.getpid()
+    kill_group_on_close(lifeline, worker)
     if select.select([lifeline], [], [], 0)[0]:  # the daemon died before that
         os._exit(1)
 
@@ -66,6 +67,8 @@ def _isolate(descriptors: dict[str, int]) -> None:
         cast(Any, stream).reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
 
     def leave_to_the_worker() -> None:
+        if os.getppid() != worker:  # a grandchild: these numbers may mean something else by now
+            return
         for descriptor in descriptors.values():
             os.dup2(nothing, descriptor, inheritable=False)
         for number in _STOP_SIGNALS:

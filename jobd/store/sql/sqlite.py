@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 import apsw
 
@@ -29,8 +29,8 @@ _WORDS = {
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
-def _refuse(what: object) -> NoReturn:
-    raise refusal(str(what))
+def _refuse(*what: object) -> NoReturn:
+    raise refusal(str(what[0]))
 
 
 class _File:
@@ -46,7 +46,7 @@ class _File:
         self.sql.create_scalar_function("refuse", _refuse, 1)
         self._path = path
         self._gate, self._write = (open(open_shared(f"{path}-{lock}"), "rb", 0) for lock in ("gate", "write"))  # noqa: SIM115
-        self._log = None
+        self._log: BinaryIO | None = None
         self.checked = False
 
     def lock(self, deadline: float) -> None:

@@ -44,7 +44,9 @@ class SQLStore(Store):
         for claim in claims:
             sizes = {"limit": claim.limit, "idle": claim.idle, "bytes": CLAIM_BYTES}
             steps.append(Step("claim", {"lease": claim.lease.id, "queues": to_json(claim.queues), **sizes}))
-        steps.append(Step("next_due", {"queues": to_json([name for claim in claims for name in claim.queues])}))
+        steps.append(
+            Step("next_due", {"queues": to_json([name for claim in claims for name in claim.queues])})
+        )
         steps.append(Step("now", {}))
         ring = sorted({job.queue for job in change.jobs})
         *claimed, due, now = self._database.run("durable" if durable else "write", steps, ring)[first_claim:]

@@ -1,0 +1,71 @@
+"""The store thread's work: one batch to the store, and its answer back."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from jobd.core.errors import ConfigError, StoreUnavailable
+from jobd.core.settings import QueueLimits
+from jobd.daemon.log import Log
+from jobd.daemon.outcomes import Outcomes
+from jobd.store.contract import Claim, Conflict, Exchanged, Store
+
+
+class Batch(Struct):
+    outcomes: Outcomes
+    claims: list[Claim]
+    sweep: bool
+    asked_at: float
+
+
+class Courier:
+    def __init__(self, store: Store, log: Log, daemon_id: str, queues: Mapping[str, QueueLimits]) -> None:
+        self._store = store
+        self._log = log
+        self._daemon_id = daemon_id
+        self._queues = queues
+        self._started = False
+        self._unanswered: list[str] = []
+        """Leases of claims that the store may have granted, though we never heard."""
+        self._in_doubt = False
+
+    def deliver(self, batch: Batch) -> tuple[Exchanged, float] | StoreUnavailable:
+        """The answer with the monotonic time at which it came, or why there was none."""
+        try:
+            self._catch_up()
+            if batch.sweep:
+                self._store.sweep()
+            self._unanswered = [claim.lease.id for claim in batch.claims]
+            exchanged = self._exchange(batch)
+        except (StoreUnavailable, ConfigError) as error:
+            if isinstance(error, ConfigError) and not self._started:
+                raise
+            self._in_doubt = True
+            return StoreUnavailable(str(error))
+        self._unanswered, self._in_doubt = [], False
+        return exchanged, time.monotonic()
+
+    def _catch_up(self) -> None:
+        if not self._started:
+            self._store.prepare(self._queues)
+            if count := self._store.recover(f"{self._daemon_id}."):
+                self._log.warning(
+                    "jobs_recovered", count=count, cause="the last daemon here did not stop cleanly"
+                )
+            self._started = True
+        while self._unanswered:
+            self._store.recover(self._unanswered[-1], lost=False)
+            self._unanswered.pop()
+
+    def _exchange(self, batch: Batch) -> Exchanged:
+        while True:
+            change = batch.outcomes.change()
+            try:
+                return self._store.exchange(change, batch.claims)
+            except Conflict:
+                leases = change.leases()
+                for job_id in leases.keys() - self._store.held(leases):
+                    batch.outcomes.drop(job_id)
+                    if not self._in_doubt:  # or else it was most likely stored, and only the answer lost
+                        self._log.warning("outcome_refused", id=job_id, cause="its lease has been replaced")

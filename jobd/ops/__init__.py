@@ -1,0 +1,1 @@
+"""Operator actions, written once for the control socket and the command line."""

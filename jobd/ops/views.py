@@ -1,0 +1,40 @@
+"""Stored jobs as operators see them: plain values, with secrets masked."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from jobd.core.masking import masked
+from jobd.core.records import Stored, history_of, progress_of
+
+
+def timestamp(ms: int) -> str:
+    return datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def summary(job: Stored) -> dict[str, Any]:
+    args, kwargs = masked(job.body, [place for attempt in history_of(job) for place in attempt.secrets])
+    view = {
+        "id": job.id,
+        "job": job.name,
+        "queue": job.queue,
+        "args": args,
+        "kwargs": kwargs,
+        "attempts": progress_of(job).attempts,
+    }
+    if job.state == "failed":
+        return view | {"reason": job.reason, "error": job.error, "failed_at": timestamp(job.due_at)}
+    return view | {"state": job.state, "due_at": timestamp(job.due_at)}
+
+
+def detail(job: Stored) -> dict[str, Any]:
+    history = [
+        {
+            "attempt": attempt.number,
+            "ended_at": timestamp(attempt.ended_at),
+            "reason": attempt.reason,
+            "error": attempt.error,
+            "traceback": attempt.traceback,
+        }
+        for attempt in history_of(job)
+    ]
+    return summary(job) | {"state": job.state, "history": history}
