@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -104,13 +105,14 @@ class App:
         self.config_path = root / "jobd.yaml"
         self.state_dir = root / ".jobd"
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("JOBD_")}
-        self.env |= {"PWD": str(root), "COLUMNS": "200", "PYTHONDONTWRITEBYTECODE": "1"}
+        self.env |= {"PWD": str(root), "COLUMNS": "200"}
         self.daemons = []
         self._client = None
         self.configure()
 
     def write_jobs(self, source, name="jobs.py"):
         """The source can use `note`, `wait_for` and the prelude's imports."""
+        shutil.rmtree(self.root / "__pycache__", ignore_errors=True)  # it tells versions apart by the second
         (self.root / name).write_text(
             f"NOTES = {str(self.root / 'notes')!r}{PRELUDE}{textwrap.dedent(source)}"
         )

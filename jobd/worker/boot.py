@@ -6,7 +6,6 @@ import select
 import signal
 import sys
 import time
-from typing import Any, cast
 
 import msgspec
 from setproctitle import setproctitle
@@ -63,8 +62,10 @@ def _isolate(descriptors: dict[str, int]) -> None:
     for source, target in ((nothing, 0), (output, 1), (output, 2)):
         os.dup2(source, target)
     os.close(output)
-    for stream in (sys.stdout, sys.stderr):
-        cast(Any, stream).reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    sys.stdout, sys.stderr = (
+        open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        for number in (1, 2)
+    )
 
     def leave_to_the_worker() -> None:
         if os.getppid() != worker:  # a grandchild: these numbers may mean something else by now
