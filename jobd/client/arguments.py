@@ -27,6 +27,7 @@ class _Shape(NamedTuple):
     annotations: dict[int | str, Any]
     secrets: tuple[int | str, ...]
     decode: Callable[[bytes], Any]
+    decode_positional: Callable[[bytes], Any]
     typed: bool
 
 
@@ -57,6 +58,10 @@ class Signature:
         except _REFUSALS as error:
             raise self._refusal(error, len(payload.args)) from None
         return typed.args, typed.kwargs
+
+    def positional_decoder(self, count: int) -> Callable[[bytes], Any]:
+        """Reads `.args` in one pass from a body that holds so many and nothing else; raises for any other."""
+        return self._shape(count).decode_positional
 
     def secrets(self, payload: Payload) -> tuple[int | str, ...]:
         return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
@@ -108,15 +113,15 @@ class Signature:
         positional = {place: self._annotation(self.parameters[name]) for place, name in names.items()}
         last = next(reversed([*self.parameters.values()]), None)  # **kwargs, if a keyword names no parameter
         named = {name: self._annotation(self.parameters.get(name, last)) for name in keywords}
-        fields: list[tuple[str, Any, Any]] = [
-            ("args", types.GenericAlias(tuple, tuple(positional.values())) if count else tuple, ()),
-            ("kwargs", typing.cast(Any, typing.TypedDict)("Keywords", named) if named else dict, {}),
-        ]
+        args_type = types.GenericAlias(tuple, tuple(positional.values()))
+        args: Any = ("args", args_type) if count else ("args", args_type, ())
+        kwargs: Any = ("kwargs", typing.cast(Any, typing.TypedDict)("Keywords", named) if named else dict, {})
         annotations: dict[int | str, Any] = dict([*positional.items(), *named.items()])
         return _Shape(
             annotations,
             tuple(place for place, name in names.items() if is_secret(name)),
-            msgspec.json.Decoder(msgspec.defstruct("Arguments", fields)).decode,
+            msgspec.json.Decoder(msgspec.defstruct("Arguments", [args, kwargs])).decode,
+            msgspec.json.Decoder(msgspec.defstruct("Positional", [args], forbid_unknown_fields=True)).decode,
             typed=any(annotation is not Any for annotation in annotations.values()),
         )
 

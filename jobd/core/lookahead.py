@@ -5,7 +5,7 @@ SLOW = 0.05
 
 _WORK_AHEAD = 0.008
 _OVERHEAD = 0.00001
-_MOST = 1024
+_MOST = 2048
 
 
 def lookahead(places: int, workers: int, run_time: float) -> int:

@@ -74,12 +74,12 @@ class Claimed(Struct, gc=False):
     queue: str
     name: str
     body: bytes
-    lease: str
     due_at: int
     lost: int
     """How often it was recovered from a daemon that died or went silent."""
     progress: str | None
     history: str | None
+    lease: str
 
 
 class Move(Struct, array_like=True, gc=False):

@@ -27,6 +27,7 @@ from jobd.daemon.systemd import Systemd
 from jobd.ops.protocol import SOCKET_NAME, Reply
 from jobd.ops.requests import Health, Request, StoreRequest, Terminate
 
+_NAP = 0.0003
 _LAST_TRY = 5
 """Seconds for which a drained daemon tries to give an absent store its outcomes."""
 
@@ -64,6 +65,8 @@ class Daemon:
         try:
             while not self._is_finished(now := time.monotonic()):
                 wake_at = min(self._tick(now), now + 1)
+                if self._is_flat_out():
+                    self._loop.nap(_NAP)  # lets reports gather; else each would wake us, in its worker's time
                 self._loop.run_once(wake_at - time.monotonic())
             self._log.info("daemon_stopped")
         finally:
@@ -87,6 +90,9 @@ class Daemon:
             self._systemd.tick(now),
             self._abort_at,
         )
+
+    def _is_flat_out(self) -> bool:
+        return any(pool.has_work_for(2 * _NAP) for pool in self._pools())
 
     def _pools(self) -> list[Pool]:
         return self._release.pools

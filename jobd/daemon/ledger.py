@@ -10,7 +10,7 @@ from jobd.core.lookahead import SLOW
 from jobd.core.records import Claimed, progress_of
 from jobd.daemon.line import Line, Spool
 from jobd.daemon.outcomes import Recorder
-from jobd.worker.wire import HEADER, INLINE_BODY
+from jobd.worker.wire import INLINE, TICKET
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -26,21 +26,16 @@ class Ledger:
         """By send number, from the line to the report."""
 
     def send(self, jobs: list[Claimed], start_by: float, now: float) -> None:
-        ledger, queue, pack = self.jobs, self.line.overflow.append, HEADER.pack
+        ledger, pack, tickets = self.jobs, TICKET.pack, []
         for job, send in zip(jobs, self._sends, strict=False):
             ledger[send] = job
-            if job.progress is None and len(job.body) <= INLINE_BODY:
-                delivery = _encode((job.id, job.queue, job.name, job.body))
-            else:
-                delivery = self._delivery(send, job)
-            queue(pack(0, send, start_by, now) + delivery)
-        self.line.flush()
+            attempt = progress_of(job).attempts + 1 if job.progress else 1
+            delivery = _encode((job.id, job.queue, job.name, job.body, attempt))
+            size = len(delivery)
+            offset = self.spool.put(send, delivery) if size > INLINE else 0
+            tickets.append(pack(0.0, send, start_by, size, offset, delivery))
+        self.line.send(b"".join(tickets), now)
         self._look_at = min(self._look_at, now + SLOW)
-
-    def _delivery(self, send: int, job: Claimed) -> bytes:
-        spooled = self.spool.put(send, job.body) if len(job.body) > INLINE_BODY else None
-        body = b"" if spooled else job.body
-        return _encode((job.id, job.queue, job.name, body, progress_of(job).attempts + 1, spooled))
 
     def settle(self, send: int) -> Claimed | None:
         self.spool.drop(send)
@@ -63,5 +58,5 @@ class Ledger:
         return now + 0.001 if self.line.overflow else self._look_at
 
     def close(self) -> None:
-        self.line.theirs.close()
+        self.line.close()
         os.close(self.spool.descriptor)

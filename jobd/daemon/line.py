@@ -1,73 +1,91 @@
-"""A pool's line: one socket on which all its workers wait, so the kernel gives each job to an idle one."""
+"""A pool's line: one pipe on which all its workers wait, so the kernel gives each ticket to an idle one."""
 
 import contextlib
+import fcntl
 import os
-import socket
+import sys
+import termios
 from collections import deque
 
-from jobd.worker.wire import HEADER, QUEUED_AT, SEND
+from jobd.worker.wire import HEADER, SEND, TICKET_SIZE, reopen_without_blocking
 
+_ROOM = 512 * TICKET_SIZE
 _SPOOL_STRIDE = 2**30
 
 
 class Line:
     def __init__(self) -> None:
-        self._ours, self.theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._ours.setblocking(False)
-        self.overflow: deque[bytes] = deque()
-        """Messages that the socket has no room for yet."""
+        self.theirs, self._writer = os.pipe()
+        self._reader = reopen_without_blocking(self.theirs)
+        os.set_blocking(self._writer, False)
+        with contextlib.suppress(PermissionError):  # any size works
+            fcntl.fcntl(self._writer, fcntl.F_SETPIPE_SZ, _ROOM)
+        self.overflow = bytearray()
+        """Tickets that the pipe has no room for yet."""
+        self._total = 0
+        self._batches: deque[tuple[int, float]] = deque()
+        """Where each ends in the bytes ever sent, and when it was sent."""
+
+    def send(self, tickets: bytes, now: float) -> None:
+        self.overflow += tickets
+        self._total += len(tickets)
+        self._batches.append((self._total, now))
+        self.flush()
 
     def flush(self) -> None:
-        overflow, send = self.overflow, self._ours.send
+        # A pipe takes part of a write only in whole pages, so a ticket is never split.
         with contextlib.suppress(BlockingIOError):
-            while overflow:
-                send(overflow[0])
-                overflow.popleft()
+            del self.overflow[: os.write(self._writer, self.overflow)]
+
+    def waiting(self) -> int:
+        in_pipe = int.from_bytes(fcntl.ioctl(self._reader, termios.FIONREAD, bytes(4)), sys.byteorder)
+        return (in_pipe + len(self.overflow)) // TICKET_SIZE
 
     def oldest(self) -> float | None:
-        """When the message at the front was queued."""
-        header = self._read(socket.MSG_PEEK)
-        return header[QUEUED_AT] if header else None
+        """When the ticket at the front was sent."""
+        taken = self._total - self.waiting() * TICKET_SIZE
+        while self._batches and self._batches[0][0] <= taken:
+            self._batches.popleft()
+        return self._batches[0][1] if self._batches else None
 
     def take_back(self) -> list[int]:
         """Empty the line, and return the send numbers of what was on it."""
-        headers = [*iter(self._read, None), *map(HEADER.unpack_from, self.overflow)]
-        self.overflow.clear()
-        return [int(header[SEND]) for header in headers]
+        tickets, self.overflow = self.overflow, bytearray()
+        with contextlib.suppress(BlockingIOError):
+            while more := os.read(self._reader, _ROOM):
+                tickets += more
+        return [int(HEADER.unpack_from(tickets, at)[SEND]) for at in range(0, len(tickets), TICKET_SIZE)]
 
     def hang_up(self) -> None:
         """Every worker stops when it next asks for a job."""
-        self._ours.close()
+        os.close(self._writer)
 
-    def _read(self, flags: int = 0) -> tuple[float, ...] | None:
-        try:
-            header = self.theirs.recv(HEADER.size, flags | socket.MSG_DONTWAIT)
-        except BlockingIOError:
-            return None
-        return HEADER.unpack(header) if header else None
+    def close(self) -> None:
+        os.close(self._reader)
+        os.close(self.theirs)
 
 
 class Spool:
-    """Bodies too large for the line, each in its own part of a sparse file in memory."""
+    """Deliveries too large for a ticket, each in its own part of a sparse file in memory."""
 
     def __init__(self) -> None:
         self.descriptor = os.memfd_create("jobd-spool")
+        self.size = 0
         self.held: dict[int, tuple[int, int]] = {}
         """Offset and size, by send number."""
         self._free: list[int] = []
 
-    def put(self, send: int, body: bytes) -> tuple[int, int]:
+    def put(self, send: int, delivery: bytes) -> int:
         offset = self._free.pop() if self._free else len(self.held) * _SPOOL_STRIDE
-        os.pwrite(self.descriptor, body, offset)
-        self.held[send] = offset, len(body)
-        return self.held[send]
+        os.pwrite(self.descriptor, delivery, offset)
+        self.held[send] = offset, len(delivery)
+        self.size += len(delivery)
+        return offset
 
     def drop(self, send: int) -> None:
         if place := self.held.pop(send, None):
             self._free.append(place[0])
+            self.size -= place[1]
             if not self.held:
                 self._free.clear()
                 os.ftruncate(self.descriptor, 0)
-
-    def size(self) -> int:
-        return sum(size for _, size in self.held.values())

@@ -43,6 +43,10 @@ class Loop:
         with contextlib.suppress(BlockingIOError):
             os.write(self._waker, b"\0")
 
+    def nap(self, seconds: float) -> None:
+        """Wait for nothing but mail."""
+        select.select([self._wakeups], [], [], seconds)
+
     def run_once(self, timeout: float) -> None:
         for descriptor, _ in self._epoll.poll(max(timeout, 0)):
             if callback := self._watchers.get(descriptor):

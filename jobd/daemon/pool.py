@@ -57,7 +57,7 @@ class Pool:
     def _spawn(self) -> Worker:
         services, ledger = self._services, self.ledger
         shared = {
-            "line": ledger.line.theirs.fileno(),
+            "line": ledger.line.theirs,
             "spool": ledger.spool.descriptor,
             "lock": services.lock,
         }
@@ -68,9 +68,14 @@ class Pool:
         workers = 0 if self.closed else len(self.crew.available())
         places = workers * self.supervisor.concurrency
         free = places - len(self.ledger.jobs)
-        if not self._careful and self.ledger.spool.size() < CLAIM_BYTES:
+        if not self._careful and self.ledger.spool.size < CLAIM_BYTES:
             return max(0, free + lookahead(places, workers, self.run_time)), max(0, free)
         return max(0, free), max(0, free)
+
+    def has_work_for(self, seconds: float) -> bool:
+        """Whether jobs are so quick, and so many wait ready, that the workers won't need us for so long."""
+        workers = len(self.crew.workers)
+        return self.run_time < seconds and len(self.ledger.jobs) > 16 * workers * self.supervisor.concurrency
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
         if not jobs:

@@ -17,7 +17,7 @@ from jobd.daemon.loop import Loop
 from jobd.daemon.spawning import spawn_worker
 from jobd.worker import leftovers
 from jobd.worker.lifeline import kill_group_on_close
-from jobd.worker.wire import SEND, SLOT_SIZE, START_BY, STARTED, BootFailed, Plan, Report, slot_headers
+from jobd.worker.wire import SEND, START_BY, STARTED, TICKET_SIZE, BootFailed, Plan, Report, slot_headers
 
 _decode_reports = msgspec.json.Decoder(Report).decode_lines
 _LONGEST_LINE = 16384
@@ -57,7 +57,7 @@ class Worker:
 
             slots = os.memfd_create("jobd-slots")
             theirs.callback(os.close, slots)
-            os.ftruncate(slots, slot_count * SLOT_SIZE)
+            os.ftruncate(slots, slot_count * TICKET_SIZE)
             self._headers = slot_headers(memoryview(mmap.mmap(slots, 0)), slot_count)
             self._reports, reports = pair(*os.pipe())
             self._output, output = pair(*os.pipe())

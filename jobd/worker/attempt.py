@@ -1,6 +1,6 @@
 """From a delivered job to a call, and from what the call raised to a setback."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -20,7 +20,28 @@ Prepared = tuple[Job[..., Any], tuple[Any, ...], dict[str, Any], float]
 """The job, its arguments and its timeout."""
 
 
-def prepare(name: str, body: bytes, supervisor: SupervisorSettings) -> Prepared | Setback:
+class Preparer:
+    def __init__(self, supervisor: SupervisorSettings) -> None:
+        self._supervisor = supervisor
+        self._known: dict[str, tuple[Job[..., Any], Callable[[bytes], Any], float]] = {}
+
+    def prepare(self, name: str, body: bytes) -> Prepared | Setback:
+        try:
+            job, decode, timeout = self._known[name]
+            return job, decode(body).args, {}, timeout
+        except Exception:  # the long way says what is wrong, if anything is
+            pass
+        prepared = _prepare(name, body, self._supervisor)
+        if not isinstance(prepared, Setback):
+            job, _, kwargs, timeout = prepared
+            if kwargs or job.is_hook:
+                self._known.pop(name, None)
+            else:
+                self._known[name] = job, job.signature.positional_decoder(len(prepared[1])), timeout
+        return prepared
+
+
+def _prepare(name: str, body: bytes, supervisor: SupervisorSettings) -> Prepared | Setback:
     try:
         payload = decode_payload(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

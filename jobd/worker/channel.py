@@ -1,12 +1,22 @@
 """A worker's side of the line, the slots and the report pipe."""
 
+import io
 import mmap
 import os
-import socket
 
 import msgspec
 
-from jobd.worker.wire import HEADER, SEND, SLOT_SIZE, Delivery, Report, slot_headers
+from jobd.worker.wire import (
+    HEADER,
+    INLINE,
+    OFFSET,
+    SIZE,
+    TICKET_SIZE,
+    Delivery,
+    Report,
+    reopen_without_blocking,
+    slot_headers,
+)
 
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 _encode = msgspec.json.Encoder().encode
@@ -14,25 +24,25 @@ _encode = msgspec.json.Encoder().encode
 
 class Channel:
     def __init__(self, descriptors: dict[str, int], slot_count: int) -> None:
-        # Wrapped before job code is imported: `socket.setdefaulttimeout` would make the line non-blocking.
-        self._line = socket.socket(fileno=descriptors["line"])
+        descriptors["line at once"] = reopen_without_blocking(descriptors["line"])
+        self._wait = io.FileIO(descriptors["line"], closefd=False).readinto
+        self._try = io.FileIO(descriptors["line at once"], closefd=False).readinto
         self._reports = descriptors["reports"]
         self._spool = descriptors["spool"]
         memory = memoryview(mmap.mmap(descriptors["slots"], 0))
-        self._slots = [memory[n * SLOT_SIZE :][:SLOT_SIZE] for n in range(slot_count)]
+        self._slots = [memory[n * TICKET_SIZE :][:TICKET_SIZE] for n in range(slot_count)]
         self.headers = slot_headers(memory, slot_count)
 
-    def receive(self, slot: int, flags: int = 0) -> Delivery | None:
-        """The next job, or None when this worker is to stop."""
+    def receive(self, slot: int, wait: bool) -> Delivery | None:
+        """The next job. With `wait`, None means that this worker is to stop."""
         memory = self._slots[slot]
-        size = self._line.recv_into(memory, 0, flags)
-        if not size or self.headers[slot][SEND] < 0:
+        if not (self._wait if wait else self._try)(memory):
             return None
-        delivery = _decode(memory[HEADER.size : size])
-        if delivery.spooled:
-            offset, size = delivery.spooled
-            delivery.body = os.pread(self._spool, size, offset)
-        return delivery
+        header = self.headers[slot]
+        size = int(header[SIZE])
+        if size > INLINE:
+            return _decode(os.pread(self._spool, size, int(header[OFFSET])))
+        return _decode(memory[HEADER.size : HEADER.size + size])
 
     def report(self, report: Report) -> None:
         data = _encode(report) + b"\n"

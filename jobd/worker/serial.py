@@ -4,7 +4,6 @@ import contextvars
 import inspect
 import os
 import signal
-from socket import MSG_DONTWAIT
 from time import monotonic
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from jobd.client.run import Run, running
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
 from jobd.worker import leftovers
-from jobd.worker.attempt import Prepared, await_within, prepare, setback_from, timed_out
+from jobd.worker.attempt import Prepared, Preparer, await_within, setback_from, timed_out
 from jobd.worker.channel import Channel
 from jobd.worker.kill_timer import KillTimer
 from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Report
@@ -26,6 +25,7 @@ class SerialRunner:
     def __init__(self, channel: Channel, supervisor: SupervisorSettings, kill_timer: KillTimer) -> None:
         self._channel = channel
         self._supervisor = supervisor
+        self._prepare = Preparer(supervisor).prepare
         self._kill_timer = kill_timer
         self._context = contextvars.copy_context()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -39,13 +39,11 @@ class SerialRunner:
         channel = self._channel
         header = channel.headers[0]
         while True:
-            try:
-                delivery = channel.receive(0, MSG_DONTWAIT)
-            except BlockingIOError:
-                self._clear_timers()
-                delivery = channel.receive(0)
+            delivery = channel.receive(0, False)
             if delivery is None:
-                return self._clear_timers()
+                self._clear_timers()
+                if (delivery := channel.receive(0, True)) is None:
+                    return
             started = monotonic()
             if started > header[START_BY]:
                 setback: Setback | None = Setback("unstarted")
@@ -60,7 +58,7 @@ class SerialRunner:
             self._timers_good_until = started + TIMER_SLACK
             self._kill_timer.set(self._timers_good_until + self._supervisor.timeout + KILL_GRACE)
             self._timeout = 0
-        prepared = prepare(delivery.name, delivery.body, self._supervisor)
+        prepared = self._prepare(delivery.name, delivery.body)
         if isinstance(prepared, Setback):
             return prepared
         run = Run(delivery.id, delivery.queue, prepared[0].name, delivery.attempt)

@@ -1,10 +1,12 @@
 """What the daemon and its workers say to each other.
 
-A message on the line is a header of doubles, then a `Delivery`. A worker receives it straight into a slot
-of memory that it shares with the daemon. The kernel fills the slot as it takes the message off the line,
-so however a worker dies, its slots name exactly the jobs that it took.
+The line carries tickets of one size: a header of doubles, then a `Delivery` if it fits. The daemon writes a
+whole batch in one call, and a worker reads one ticket at a time, straight into a slot of memory that it
+shares with the daemon. The kernel fills the slot as it takes the ticket off the line, so however a worker
+dies, its slots name exactly the jobs that it took.
 """
 
+import os
 import struct
 
 from msgspec import Struct
@@ -13,14 +15,13 @@ from jobd.core.catalog import Catalog
 from jobd.core.retry import Setback
 from jobd.core.settings import Settings, SupervisorSettings
 
-HEADER = struct.Struct("4d")
-STARTED, SEND, START_BY, QUEUED_AT = range(4)
-"""Times are on the monotonic clock. STARTED is 0 except while job code runs."""
-STOP = HEADER.pack(0, -1, 0, 0)
-
-SLOT_SIZE = 16384
-INLINE_BODY = SLOT_SIZE - 2048
-"""A larger body goes through the pool's spool. The rest of a slot is room for the names."""
+TICKET_SIZE = 512
+HEADER = struct.Struct("5d")
+STARTED, SEND, START_BY, SIZE, OFFSET = range(5)
+"""Times are on the monotonic clock. STARTED is 0 except while job code runs. A delivery whose SIZE is over
+`INLINE` is at OFFSET in the pool's spool."""
+INLINE = TICKET_SIZE - HEADER.size
+TICKET = struct.Struct(f"{HEADER.format}{INLINE}s")
 
 KILL_GRACE = 0.2
 """How long after the supervisor timeout a worker's own kernel timer fires, if the daemon has not acted."""
@@ -40,8 +41,6 @@ class Delivery(Struct, array_like=True, gc=False):
     name: str
     body: bytes
     attempt: int = 1
-    spooled: tuple[int, int] | None = None
-    """Offset and size."""
 
 
 class Hello(Struct, tag=True):
@@ -67,4 +66,9 @@ class Report(Struct, array_like=True, gc=False):
 
 
 def slot_headers(memory: memoryview, count: int) -> list["memoryview[float]"]:
-    return [memory[n * SLOT_SIZE :][: HEADER.size].cast("d") for n in range(count)]
+    return [memory[n * TICKET_SIZE :][: HEADER.size].cast("d") for n in range(count)]
+
+
+def reopen_without_blocking(pipe: int) -> int:
+    """Not `dup`, whose copy would share its blocking mode with every process that has the pipe."""
+    return os.open(f"/proc/self/fd/{pipe}", os.O_RDONLY | os.O_NONBLOCK)

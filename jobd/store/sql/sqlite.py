@@ -117,6 +117,7 @@ class SQLite(Database):
                 file.lock(self._file.deadline)
                 try:
                     if self._format(file) is None:
+                        file.sql.pragma("page_size", 2048)  # a dispatch syncs four pages
                         file.sql.pragma("auto_vacuum", "incremental")
                         file.sql.pragma("journal_mode", "wal")
                         with file.sql:
@@ -154,14 +155,16 @@ class SQLite(Database):
     def _transaction(self, sql: apsw.Connection, begin: str, steps: Sequence[Step]) -> list[Rows]:
         results = []
         try:
-            sql.execute(begin)
+            if len(steps) > 1 or steps[0].touches is not None:
+                sql.execute(begin)
             now = self._clock()
             for statement, parameters, touches in steps:
                 parameters["now"] = now
                 results.append(sql.execute(self._statements[statement], parameters).fetchall())
                 if touches is not None and sql.changes() != touches:
                     raise Conflict
-            sql.execute("COMMIT")
+            if sql.in_transaction:
+                sql.execute("COMMIT")
         except BaseException:
             if sql.in_transaction:
                 sql.execute("ROLLBACK")

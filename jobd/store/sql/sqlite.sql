@@ -48,7 +48,7 @@ CREATE INDEX "$name.cells_expiring" ON $cells (expires_at) WHERE expires_at IS N
 -- name: claim
 -- CROSS JOIN fixes the order of the loops, so a later queue is only read if the earlier ones fall short.
 WITH head AS MATERIALIZED (
-    SELECT job.seq, job.size, job.due_at, wanted.id AS rank
+    SELECT job.seq, job.size
     FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job
     WHERE job.seq IN (
         SELECT seq FROM $jobs WHERE state = $waiting AND queue = wanted.key AND due_at <= $now
@@ -57,6 +57,10 @@ WITH head AS MATERIALIZED (
 )
 UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> json_quote(queue))
 WHERE seq IN (
-    SELECT seq FROM head ORDER BY rank, due_at, seq
-    LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
-RETURNING id, queue, name, $body, lease, due_at, lost, progress, history;
+    SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
+RETURNING id, queue, name, $body, due_at, lost, progress, history;
+
+-- name: delete_done
+DELETE FROM $jobs WHERE seq IN (
+    SELECT seq FROM json_each(:leases) AS given CROSS JOIN $jobs AS job
+    WHERE job.id = given.key AND job.lease = given.value);

@@ -17,9 +17,6 @@ ON CONFLICT DO NOTHING;
 -- name: check_size
 SELECT $refuse(queue) FROM $sizes WHERE queue = :queue GROUP BY queue HAVING sum(live) > :max_size;
 
--- name: delete_done
-DELETE FROM $jobs WHERE (id, lease) IN (SELECT key, value FROM $pairs(:leases));
-
 -- name: move
 UPDATE $jobs AS job SET
     state = CASE WHEN given.value->>5 IS NULL THEN $waiting ELSE $failed END,

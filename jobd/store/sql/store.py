@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import starmap
 from operator import attrgetter
 from typing import Any, cast
 
@@ -52,7 +51,7 @@ class SQLStore(Store):
         *claimed, due, now = self._database.run("durable" if durable else "write", steps, ring)[first_claim:]
         return Exchanged(
             now[0][0],
-            [sorted(starmap(Claimed, rows), key=_STARTING_ORDER) for rows in claimed],
+            [_claimed(rows, claim.lease.id) for rows, claim in zip(claimed, claims, strict=True)],
             {queue: due_at for queue, due_at in due if due_at is not None},
         )
 
@@ -131,6 +130,14 @@ def _steps_of(change: Change) -> Iterator[Step]:
         yield Step("move", {"moves": to_json(change.moves)}, len(change.moves))
     if change.jobs:
         yield Step("insert", {"jobs": to_json(change.jobs)})
+
+
+def _claimed(rows: Rows, lease: str) -> list[Claimed]:
+    jobs = [
+        Claimed(job_id, queue, name, body, due_at, lost, progress, history, lease)
+        for job_id, queue, name, body, due_at, lost, progress, history in rows
+    ]
+    return sorted(jobs, key=_STARTING_ORDER)  # RETURNING has no order
 
 
 def _with_state(row: tuple[Any, ...]) -> tuple[Any, ...]:
