@@ -4,7 +4,7 @@ SLOW = 0.05
 """Seconds. Jobs this long gain nothing from waiting ready, and a job that waits this long goes back."""
 
 _WORK_AHEAD = 0.008
-_OVERHEAD = 0.00001
+_OVERHEAD = 0.000005
 _MOST = 2048
 
 

@@ -27,7 +27,7 @@ from jobd.daemon.systemd import Systemd
 from jobd.ops.protocol import SOCKET_NAME, Reply
 from jobd.ops.requests import Health, Request, StoreRequest, Terminate
 
-_NAP = 0.0003
+_NAP = 0.001
 _LAST_TRY = 5
 """Seconds for which a drained daemon tries to give an absent store its outcomes."""
 
@@ -92,7 +92,7 @@ class Daemon:
         )
 
     def _is_flat_out(self) -> bool:
-        return any(pool.has_work_for(2 * _NAP) for pool in self._pools())
+        return any(pool.has_work_for(_NAP) for pool in self._pools())
 
     def _pools(self) -> list[Pool]:
         return self._release.pools

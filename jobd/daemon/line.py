@@ -9,7 +9,7 @@ from collections import deque
 
 from jobd.worker.wire import HEADER, SEND, TICKET_SIZE, reopen_without_blocking
 
-_ROOM = 512 * TICKET_SIZE
+_ROOM = 2048 * TICKET_SIZE
 _SPOOL_STRIDE = 2**30
 
 
@@ -18,8 +18,7 @@ class Line:
         self.theirs, self._writer = os.pipe()
         self._reader = reopen_without_blocking(self.theirs)
         os.set_blocking(self._writer, False)
-        with contextlib.suppress(PermissionError):  # any size works
-            fcntl.fcntl(self._writer, fcntl.F_SETPIPE_SZ, _ROOM)
+        self._widened = False
         self.overflow = bytearray()
         """Tickets that the pipe has no room for yet."""
         self._total = 0
@@ -31,6 +30,10 @@ class Line:
         self._total += len(tickets)
         self._batches.append((self._total, now))
         self.flush()
+        if self.overflow and not self._widened:  # only when needed: a user's pipes share a quota
+            self._widened = True
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._writer, fcntl.F_SETPIPE_SZ, _ROOM)
 
     def flush(self) -> None:
         # A pipe takes part of a write only in whole pages, so a ticket is never split.

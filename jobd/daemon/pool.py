@@ -74,8 +74,8 @@ class Pool:
 
     def has_work_for(self, seconds: float) -> bool:
         """Whether jobs are so quick, and so many wait ready, that the workers won't need us for so long."""
-        workers = len(self.crew.workers)
-        return self.run_time < seconds and len(self.ledger.jobs) > 16 * workers * self.supervisor.concurrency
+        places = len(self.crew.workers) * self.supervisor.concurrency
+        return self.run_time < seconds and len(self.ledger.jobs) > 32 * places
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
         if not jobs:
