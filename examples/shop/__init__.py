@@ -1,0 +1,1 @@
+"""A small shop, for trying jobd out. `make run` starts it."""
