@@ -1,0 +1,40 @@
+"""The `jobd` command. Each module of commands imports what is slow only when one of them runs."""
+
+from typing import Annotated
+
+import typer
+
+from jobd.cli import code, daemon, failures, setup, status
+from jobd.cli.command import as_command, as_root
+from jobd.core.version import __version__
+
+_SECTIONS = {
+    "Setting up": [setup.init, setup.migrate, code.check],
+    "The daemon": [daemon.run, status.status, status.health, daemon.terminate],
+    "Jobs": [code.dispatch, failures.failed, failures.show, failures.retry, failures.forget],
+}
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"jobd {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+@as_root
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run Python jobs in the background, and look after them."""
+
+
+for _section, _commands in _SECTIONS.items():
+    for _command in _commands:
+        # To the parser, a job's argument such as -5 is an unknown option.
+        _settings = {"ignore_unknown_options": _command is code.dispatch}
+        app.command(rich_help_panel=_section, context_settings=_settings)(as_command(_command))

@@ -1,0 +1,137 @@
+"""The commands that import job code."""
+
+import os
+import re
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jobd import config
+from jobd.cli import output
+from jobd.cli.command import AsJson, duration_option, own_interpreter
+from jobd.cli.target import Target
+from jobd.client.client import Client
+from jobd.client.jobs import registry
+from jobd.core.catalog import Catalog
+from jobd.core.errors import ConfigError, JobdError
+from jobd.core.settings import Settings
+from jobd.core.text import suggest
+from jobd.core.units import show_seconds
+from jobd.store import open_store
+
+_SWITCHED = "_JOBD_SWITCHED_INTERPRETER"
+_TIMEOUTS = ("job_timeout", "supervisor_timeout", "retry_after")
+
+
+def check(target: Target, json: AsJson = False) -> None:
+    """Check the configuration and the jobs, and show each queue's timeouts."""
+    settings, catalog = _load(target)
+    jobs = sorted({spec.name for spec in catalog.values() if spec.queue is not None})
+    timeouts = [row for queue in settings.queues for row in _timeouts(queue, settings, catalog)]
+    warnings = [*settings.warnings] + [
+        f"no supervisor serves queue {row['queue']!r} in environment {settings.environment!r}"
+        for row in timeouts
+        if row["supervisor"] is None
+    ]
+    store = open_store(settings.client.store).label
+    if json:
+        where = {"config": target.config_path, "environment": settings.environment, "store": store}
+        return output.as_json(where | {"jobs": jobs, "timeouts": timeouts, "warnings": warnings})
+    for warning in warnings:
+        output.note(f"warning: {warning}")
+    found = output.counted(len(jobs), "job")
+    output.say(f"{target.config_path} is sound in environment {settings.environment}, with {found}.", "green")
+    output.say(f"Store: {store}\n")
+    output.table(
+        ["QUEUE", "SUPERVISOR", "LONGEST JOB TIMEOUT", "SUPERVISOR TIMEOUT", "RETRY_AFTER"],
+        [
+            [row["queue"], row["supervisor"], *(row[key] and show_seconds(row[key]) for key in _TIMEOUTS)]
+            for row in timeouts
+        ],
+    )
+
+
+def dispatch(
+    target: Target,
+    name: Annotated[str, Argument(metavar="JOB", help="The job's name, such as shop.jobs.sync_invoice.")],
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="ARG", help="Each is read as its annotation says; name=value for a keyword."),
+    ] = None,
+    queue: Annotated[str | None, Option(metavar="NAME", help="In place of the job's own queue.")] = None,
+    delay: Annotated[float | None, duration_option("Start no sooner than this from now.")] = None,
+    json: AsJson = False,
+) -> None:
+    """Store one job, and print its id."""
+    _refuse_unknown_options([name, *(words or ())])
+    settings, _ = _load(target)
+    jobs = {known: job for known, job in registry.items() if not job.is_hook}
+    if name not in jobs:
+        in_full = [known for known in jobs if known.endswith(f".{name}")]
+        hint = f" (did you mean {in_full[0]!r}?)" if in_full else suggest(name, jobs)
+        raise JobdError(f"there is no job {name!r} in {', '.join(settings.release.imports)}{hint}")
+    args, kwargs = jobs[name].signature.parse(words or ())
+    options: dict[str, Any] = {"queue": queue, "delay": delay}
+    call = jobs[name].options(**options).bind(*args, **kwargs)
+    client = Client(settings.client)
+    job_id = client.dispatch(call)
+    route, store = call.route, client.store.label
+    if json:
+        return output.as_json({"id": job_id, "job": route.name, "queue": route.queue, "store": store})
+    output.note(f"Stored {route.name} on queue {route.queue} in {store}")
+    output.say(job_id)
+
+
+def _refuse_unknown_options(words: list[str]) -> None:
+    """The parser lets them through for the sake of negative numbers."""
+    literal = sys.argv[sys.argv.index("--") :] if "--" in sys.argv else []
+    for word in words:
+        if re.match(r"--?[A-Za-z]", word) and word not in literal:
+            raise typer.BadParameter(
+                f"no such option {word!r}. If it is the job's argument, put -- before it"
+            )
+
+
+def _load(target: Target) -> tuple[Settings, Catalog]:
+    from jobd.worker.explain import explain
+    from jobd.worker.loading import load_jobs
+
+    settings = config.load_settings(target.config_path, target.env)
+    _switch_interpreter(settings.release.python)
+    output.reserve_stdout()
+    try:
+        return settings, load_jobs(settings)
+    except (ConfigError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        line, trace = explain(error)
+        raise JobdError(f"the job code can't be imported:\n{trace.rstrip() or line}") from None
+
+
+def _switch_interpreter(python: str) -> None:
+    """Start over in the workers' interpreter. Only once: it may be a wrapper that goes by another name."""
+    if os.environ.pop(_SWITCHED, None) or python == own_interpreter():
+        return
+    try:
+        os.execve(python, [python, "-P", "-m", "jobd", *sys.argv[1:]], os.environ | {_SWITCHED: "1"})
+    except OSError as error:
+        raise ConfigError(f"python: can't run {python}: {error.strerror}") from None
+
+
+def _timeouts(queue: str, settings: Settings, catalog: Catalog) -> list[dict[str, Any]]:
+    """A row for each supervisor of the queue, or one without a supervisor."""
+    row = {"queue": queue, "supervisor": None, **dict.fromkeys(_TIMEOUTS)}
+    row |= {"retry_after": settings.queues[queue].retry_after}
+    own = [spec.timeout for spec in catalog.values() if spec.queue == queue] or [None]
+    return [
+        row
+        | {
+            "supervisor": supervisor.name,
+            "job_timeout": max(timeout or supervisor.default_job_timeout for timeout in own),
+            "supervisor_timeout": supervisor.timeout,
+        }
+        for supervisor in settings.supervisors.values()
+        if queue in supervisor.queues
+    ] or [row]

@@ -1,0 +1,71 @@
+"""Starting and stopping the daemon."""
+
+import os
+import select
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from jobd import config
+from jobd.cli import output
+from jobd.cli.command import AsJson, duration_option, own_interpreter
+from jobd.cli.operator import Operator
+from jobd.cli.target import Target
+from jobd.core.errors import JobdError
+from jobd.core.records import to_json
+from jobd.core.units import show_seconds
+from jobd.daemon.options import RunOptions
+from jobd.ops.requests import Terminate
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def run(
+    target: Target,
+    log_format: Annotated[LogFormat, Option(help="How log lines are written.")] = LogFormat.text,
+    drain_timeout: Annotated[
+        float | None, duration_option("Put back jobs that are still running this long after a stop request.")
+    ] = None,
+) -> None:
+    """Run the daemon in the foreground."""
+    if sys.platform != "linux":
+        raise JobdError(f"the daemon runs only on Linux, and this is {sys.platform}. Run it in a container")
+    if target.socket:
+        raise JobdError("the daemon's socket is always in state_dir; set that in place of --socket")
+    options = RunOptions(
+        target.config_path, config.working_directory(), target.env, log_format.value, drain_timeout
+    )
+    python = own_interpreter()
+    os.execv(python, [python, "-P", "-m", "jobd.daemon", to_json(options)])
+
+
+def terminate(
+    target: Target,
+    wait: Annotated[bool, Option("--wait", help="Return once the daemon has exited.")] = False,
+    timeout: Annotated[
+        float | None, duration_option("Wait at most this long, then exit 1. The daemon goes on stopping.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Let running jobs finish, then stop the daemon."""
+    operator = Operator(target)
+    wait = wait or timeout is not None
+    with operator.connect() as connection:
+        result = operator.ask_on(connection, Terminate())
+        daemon = f"daemon {result['pid']}"
+        if not json:
+            running = output.counted(result["running"], "job")
+            output.say(f"Stopping {daemon} on {operator.store_label}, with {running} to finish.")
+        # The daemon sends nothing more, so the connection turns readable only as it exits.
+        exited = wait and bool(select.select([connection], [], [], timeout)[0])
+    if json:
+        output.as_json(result | {"store": operator.store_label, "exited": exited})
+    elif exited:
+        output.say("It has exited.")
+    if timeout is not None and not exited:
+        raise JobdError(f"{daemon} is still stopping after {show_seconds(timeout)}; no job was cut short")

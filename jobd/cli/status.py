@@ -1,0 +1,106 @@
+"""How the daemon and its queues are doing."""
+
+from typing import Any
+
+import typer
+
+from jobd.cli import output
+from jobd.cli.command import AsJson
+from jobd.cli.operator import Operator, Stopped
+from jobd.cli.target import Target
+from jobd.core.errors import EXIT_FAILED, EXIT_UNAVAILABLE
+from jobd.ops.queues import Queues
+from jobd.ops.requests import Health, Status
+
+_COUNTS = ("ready", "delayed", "running", "failed")
+_STALE_AFTER = 2
+_STOPPED = {"state": "stopped", "pid": None, "healthy": False, "boot_error": None}
+
+
+def status(target: Target, json: AsJson = False) -> None:
+    """Show the queues and the workers."""
+    operator = Operator(target)
+    try:
+        report = operator.ask(Status())
+    except Stopped:
+        reply = operator.reply_to(Queues())
+        report = _STOPPED | {
+            "store": reply.store,
+            "store_error": reply.error,
+            "queues": reply.result or {},
+            "workers": [],
+        }
+    if json:
+        output.as_json(report)
+    else:
+        _print_status(report)
+    if report["state"] == "stopped":
+        raise typer.Exit(EXIT_UNAVAILABLE)
+    if report["store_error"] or report["boot_error"]:
+        raise typer.Exit(EXIT_FAILED)
+
+
+def health(target: Target, json: AsJson = False) -> None:
+    """Probe the local daemon, without touching the store."""
+    operator = Operator(target)
+    try:
+        report = operator.ask(Health()) | {"store": operator.store_label}
+    except Stopped:
+        if json:
+            output.as_json(_STOPPED | {"store": None})
+        raise
+    if json:
+        output.as_json(report)
+    else:
+        _print_daemon(report)
+    if not report["healthy"]:
+        raise typer.Exit(EXIT_FAILED)
+
+
+def _print_daemon(report: dict[str, Any]) -> None:
+    pid = f" (pid {report['pid']})" if report["pid"] else ""
+    output.say(f"Daemon: {report['state']}{pid}", "green" if report["healthy"] else "red")
+    output.say(f"Store:  {report['store']}")
+    if report["boot_error"]:
+        output.say(f"Workers can't start:\n{report['boot_error'].rstrip()}", "red")
+
+
+def _print_status(report: dict[str, Any]) -> None:
+    _print_daemon(report)
+    if report["store_error"]:
+        output.say(f"Store error: {report['store_error']}", "red")
+    if (age := report.get("counts_age") or 0) > _STALE_AFTER:
+        output.say(f"The counts are {_age(age)} old.", "yellow")
+    if queues := report["queues"]:
+        output.say()
+        output.table(
+            ["QUEUE", *map(str.upper, _COUNTS), "OLDEST", ""],
+            [
+                [name, *(queue[key] for key in _COUNTS), _age(queue["oldest_age"]), _remark(queue)]
+                for name, queue in queues.items()
+            ],
+        )
+    if workers := report["workers"]:
+        output.say()
+        output.table(
+            ["WORKER", "SUPERVISOR", "QUEUES", "DOING"],
+            [[each["pid"], each["supervisor"], ",".join(each["queues"]), _doing(each)] for each in workers],
+        )
+
+
+def _remark(queue: dict[str, Any]) -> str:
+    return "not served by this daemon" if queue.get("served") is False else ""
+
+
+def _doing(worker: dict[str, Any]) -> str:
+    jobs = ", ".join(f"{job['id']} {job['job']} ({_age(job['seconds'])})" for job in worker["jobs"])
+    return jobs or ("idle" if worker["state"] == "ready" else worker["state"])
+
+
+def _age(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{seconds:.0f}s"
