@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from jobd.cli import code, daemon, failures, setup, status
-from jobd.cli.command import as_command, as_root
+from jobd.cli.command import Command, as_command, as_root
 from jobd.core.version import __version__
 
-_SECTIONS = {
-    "Setting up": [setup.init, setup.migrate, code.check],
-    "The daemon": [daemon.run, status.status, status.health, daemon.terminate],
-    "Jobs": [code.dispatch, failures.failed, failures.show, failures.retry, failures.forget],
+_SECTIONS: dict[str, tuple[Command, ...]] = {
+    "Setting up": (setup.init, setup.migrate, code.check),
+    "The daemon": (daemon.run, status.status, status.health, daemon.terminate),
+    "Jobs": (code.dispatch, failures.failed, failures.show, failures.retry, failures.forget),
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
