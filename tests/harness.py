@@ -5,15 +5,18 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
 import time
 
+import msgspec
 import psutil
 import yaml
 
 import jobd
+from jobd.ops.jobs import Show
 from jobd.ops.protocol import SOCKET_NAME, short_address
 
 JOBD = [sys.executable, "-P", "-m", "jobd"]
@@ -170,6 +173,33 @@ class App:
     def socket_address(self):
         return short_address(str(self.state_dir / SOCKET_NAME))
 
+    def ask(self, request):
+        """The daemon's result for one of the requests in `jobd.ops`."""
+        with self.socket_address() as address, socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(30)
+            connection.connect(address)
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+            with connection.makefile("rb") as replies:
+                reply = json.loads(replies.readline())
+        assert not reply.get("error"), reply
+        return reply["result"]
+
+    def show(self, job_id):
+        """What `jobd show --json` gives, read straight from the store."""
+        return Show(job_id).perform(self.client.store)
+
+    def wait_failed(self, job_id):
+        until(lambda: self.show(job_id)["state"] == "failed")
+        return self.show(job_id)
+
+    def wait_succeeded(self, job_id):
+        until(lambda: all(job.state == "failed" for job in self.client.store.get([job_id])))
+        assert not self.client.store.get([job_id]), self.show(job_id)
+
+    def wait_notes(self, kind, count=1):
+        until(lambda: len(self.notes(kind)) >= count)
+        return self.notes(kind)
+
     def notes(self, kind=None):
         """What jobs have noted; with a kind, the rest of each record that starts with it."""
         records = [json.loads(line) for line in _whole_lines(self.root / "notes")]
@@ -198,3 +228,13 @@ class App:
         if self._client is not None:
             self._client.close()
         self._client = None
+
+
+@contextlib.contextmanager
+def running_app(tmp_path_factory, source, main=None, **keys):
+    """An application on the default store with its daemon up, for a module's tests to share."""
+    with contextlib.closing(App(tmp_path_factory.mktemp("app"), {})) as app:
+        app.write_jobs(source)
+        app.configure(main, **keys)
+        app.start()
+        yield app

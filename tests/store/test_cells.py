@@ -1,0 +1,34 @@
+import pytest
+
+from jobd.store.contract import Cell, Conflict
+
+
+def test_cells_are_listed_in_order_by_a_plain_prefix(store):
+    store.write(
+        Cell("a_/é", "3"), Cell("a_/2", "2"), Cell("a_/1", "007"), Cell("ab/1", "x"), Cell("A_/1", "x")
+    )
+    assert list(store.cells("a_/").items()) == [("a_/1", "007"), ("a_/2", "2"), ("a_/é", "3")]
+    store.write(Cell("a_/1", None), Cell("a_/2", "new"), Cell("absent", None))
+    assert store.cells("a_/") == {"a_/2": "new", "a_/é": "3"}
+
+
+def test_compare_and_set(store):
+    store.write(Cell("cell", "one", expected=""))
+    for stale in ("", "two"):
+        with pytest.raises(Conflict):
+            store.write(Cell("other", "text"), Cell("cell", "three", expected=stale))
+    assert store.cells("") == {"cell": "one"}
+    store.write(Cell("cell", None, expected="one"))
+    assert store.cells("") == {}
+
+
+def test_an_expired_cell_is_absent_before_any_sweep(store, clock):
+    store.write(Cell("brief", "1", ttl=100), Cell("kept", "1", ttl=100))
+    store.write(Cell("kept", "2"))
+    clock.now += 99
+    assert store.cells("") == {"brief": "1", "kept": "2"}
+    clock.now += 1
+    assert store.cells("") == {"kept": "2"}
+    store.write(Cell("brief", "again", expected=""))
+    store.sweep()
+    assert store.cells("") == {"brief": "again", "kept": "2"}
