@@ -112,6 +112,7 @@ def test_the_thread_of_a_timed_out_attempt_does_not_meet_the_next(local_app):
         async def offload():
             await asyncio.to_thread(write, jobd.current().attempt)
     """)
+    local_app.configure({"timeout": 0.6})
     job_id = local_app.dispatch("offload")
     local_app.start()
     local_app.wait_failed(job_id)

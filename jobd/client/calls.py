@@ -66,7 +66,7 @@ class Sender(Generic[P]):
             raise ValueError("give `delay` or `at`, not both")
         if "delay" in changes:
             changes |= {"delay": to_ms(to_seconds(changes["delay"])), "at": None}
-        elif at := changes.get("at"):
+        elif (at := changes.get("at")) is not None:
             if not isinstance(at, datetime) or at.utcoffset() is None:
                 raise ValueError(
                     f"`at` must be a datetime with a time zone, such as datetime.now(UTC): {at!r}"

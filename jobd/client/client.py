@@ -85,11 +85,12 @@ def chunks(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
     chunk: list[NewJob] = []
     size = 0
     for job in jobs:
-        if len(chunk) == CHUNK_JOBS or size + len(job.body) > CHUNK_BYTES:
+        length = len(job.body.encode())
+        if len(chunk) == CHUNK_JOBS or size + length > CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0
         chunk.append(job)
-        size += len(job.body)
+        size += length
     if chunk:
         yield chunk
 

@@ -102,7 +102,7 @@ def _define(function: Callable[..., Any], options: dict[str, Any]) -> Job[..., A
         raise ConfigError(f"{where}: a job can't be a generator: calling one runs none of its code")
     if "name" not in options and function.__module__ in ("__main__", "__mp_main__"):
         raise ConfigError(f"{where}: a job in __main__ needs name=…, since workers import it by another name")
-    values = {"name": f"{function.__module__}.{function.__name__}", "source": where}
+    values = {"name": options.get("name") or f"{function.__module__}.{function.__name__}", "source": where}
     for key, value in options.items():
         if key not in _READERS:
             raise ConfigError(f"{where}: a job has no option {key!r}{suggest(key, _READERS)}")
@@ -133,7 +133,7 @@ def _register_hook(name: str, hook: Hook) -> Hook:
 
 
 def _identity(job: Job[..., Any]) -> tuple[str, str]:
-    return job.spec.source.rpartition(":")[0], job.function.__qualname__
+    return job.spec.source.rpartition(":")[0], getattr(job.function, "__qualname__", job.name)
 
 
 def _source(function: Callable[..., Any]) -> str:

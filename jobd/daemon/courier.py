@@ -25,7 +25,7 @@ class Courier:
         self._log = log
         self._daemon_id = daemon_id
         self._queues = queues
-        self._started = False
+        self._prepared = self._started = False
         self._unanswered: list[str] = []
         """Leases of claims that the store may have granted, though we never heard."""
         self._in_doubt = False
@@ -39,16 +39,20 @@ class Courier:
             self._unanswered = [claim.lease.id for claim in batch.claims]
             exchanged = self._exchange(batch)
         except (StoreUnavailable, ConfigError) as error:
-            if isinstance(error, ConfigError) and not self._started:
-                raise
+            if isinstance(error, ConfigError):
+                if not self._started:
+                    raise
+                self._prepared = False  # the store has gone from under us
             self._in_doubt = True
             return StoreUnavailable(str(error))
         self._unanswered, self._in_doubt = [], False
         return exchanged, time.monotonic()
 
     def _catch_up(self) -> None:
-        if not self._started:
+        if not self._prepared:
             self._store.prepare(self._queues)
+            self._prepared = True
+        if not self._started:
             if count := self._store.recover(f"{self._daemon_id}."):
                 self._log.warning(
                     "jobs_recovered", count=count, cause="the last daemon here did not stop cleanly"

@@ -26,6 +26,7 @@ from jobd.daemon.state_dir import lock_state_dir
 from jobd.daemon.systemd import Systemd
 from jobd.ops.protocol import SOCKET_NAME, Reply
 from jobd.ops.requests import Health, Request, StoreRequest, Terminate
+from jobd.worker import leftovers
 
 _NAP = 0.001
 _LAST_TRY = 5
@@ -45,11 +46,13 @@ class Daemon:
         setproctitle(f"jobd daemon {settings.client.store.name}")
 
         self._log = log = Log(as_json=options.log_format == "json")
-        self._services = Services(loop, log, Recorder(log), lock)
+        self._services = Services(loop, log, Recorder(log), lock, self._id)
         self._release = Release(self._services, settings)
-        self._feeder = Feeder(self._services, settings.client, self._id, self._pools)
+        self._feeder = Feeder(self._services, settings.client, self._pools)
         self._desk = Desk(loop, settings.client.store, self._describe)
         socket_path = os.path.join(settings.state_dir, SOCKET_NAME)
+        if os.path.exists(socket_path):  # the last daemon was killed, and its jobs are about to run again
+            leftovers.kill_all(leftovers.find(f"{self._id}/"))
         self._control = ControlServer(loop, socket_path, self._desk.store_label, self._handle)
         self._state: Literal["starting", "running", "stopping"] = "starting"
         self._interrupted = False

@@ -21,16 +21,14 @@ _RECONNECT = 0.25
 
 
 class Feeder:
-    def __init__(
-        self, services: Services, settings: ClientSettings, daemon_id: str, pools: Callable[[], list[Pool]]
-    ) -> None:
+    def __init__(self, services: Services, settings: ClientSettings, pools: Callable[[], list[Pool]]) -> None:
         self._loop = services.loop
         self._log = services.log
         self._recorder = services.recorder
-        self._daemon_id = daemon_id
+        self._daemon_id = services.daemon_id
         self._pools = pools
         self._store = open_store(settings.store)
-        self._courier = Courier(self._store, services.log, daemon_id, settings.queues)
+        self._courier = Courier(self._store, services.log, services.daemon_id, settings.queues)
         self._errands = Errands(services.loop, "store")
         self._claims = itertools.count()
         self._busy = False

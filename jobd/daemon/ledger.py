@@ -8,7 +8,7 @@ import msgspec
 
 from jobd.core.lookahead import SLOW
 from jobd.core.records import Claimed, progress_of
-from jobd.daemon.line import Line, Spool
+from jobd.daemon.line import LARGEST_DELIVERY, Line, Spool
 from jobd.daemon.outcomes import Recorder
 from jobd.worker.wire import INLINE, TICKET
 
@@ -31,8 +31,11 @@ class Ledger:
             ledger[send] = job
             attempt = progress_of(job).attempts + 1 if job.progress else 1
             delivery = _encode((job.id, job.queue, job.name, job.body, attempt))
-            size = len(delivery)
-            offset = self.spool.put(send, delivery) if size > INLINE else 0
+            size, offset = len(delivery), 0
+            if size > INLINE:
+                if size > LARGEST_DELIVERY:  # no client wrote this; without its body it fails as invalid
+                    delivery = _encode((job.id, job.queue, job.name, b"", attempt))
+                size, offset = len(delivery), self.spool.put(send, delivery)
             tickets.append(pack(0.0, send, start_by, size, offset, delivery))
         self.line.send(b"".join(tickets), now)
         self._look_at = min(self._look_at, now + SLOW)

@@ -7,10 +7,11 @@ import sys
 import termios
 from collections import deque
 
+from jobd.core.records import MAX_PAYLOAD
 from jobd.worker.wire import HEADER, SEND, TICKET_SIZE, reopen_without_blocking
 
 _ROOM = 2048 * TICKET_SIZE
-_SPOOL_STRIDE = 2**30
+LARGEST_DELIVERY = 2 * MAX_PAYLOAD
 
 
 class Line:
@@ -79,7 +80,7 @@ class Spool:
         self._free: list[int] = []
 
     def put(self, send: int, delivery: bytes) -> int:
-        offset = self._free.pop() if self._free else len(self.held) * _SPOOL_STRIDE
+        offset = self._free.pop() if self._free else len(self.held) * LARGEST_DELIVERY
         os.pwrite(self.descriptor, delivery, offset)
         self.held[send] = offset, len(delivery)
         self.size += len(delivery)

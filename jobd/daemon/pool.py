@@ -32,6 +32,7 @@ class Services(Struct):
     log: Log
     recorder: Recorder
     lock: int
+    daemon_id: str
 
 
 class Pool:
@@ -92,9 +93,10 @@ class Pool:
             for job in jobs[idle:]:
                 self._recorder.hand_back(job)
             jobs = jobs[:idle]
-        now = time.monotonic()
-        self.ledger.send(jobs, asked_at + _TIME_TO_START, now)
-        self._deadline = min(self._deadline, now + self.supervisor.timeout)
+        if jobs:
+            now = time.monotonic()
+            self.ledger.send(jobs, asked_at + _TIME_TO_START, now)
+            self._deadline = min(self._deadline, now + self.supervisor.timeout)
 
     def _gave_up_on(self, job: Claimed) -> bool:
         if job.lost >= MAX_LOSSES:

@@ -9,7 +9,7 @@ class Release:
     def __init__(self, services: Services, settings: Settings) -> None:
         self.settings = settings
         self.pools = [
-            Pool(services, Plan(settings, supervisor, queues), size)
+            Pool(services, Plan(settings, supervisor, queues, services.daemon_id), size)
             for supervisor in settings.supervisors.values()
             for queues, size in _layout(supervisor)
         ]

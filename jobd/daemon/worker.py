@@ -35,6 +35,7 @@ class Worker:
         self._owner = owner
         self._loop = loop
         self._log = log
+        self._daemon_id = plan.daemon_id
         self.catalog: Catalog | None = None
         """Set once it has booted."""
         self.boot_failure: BootFailed | None = None
@@ -89,8 +90,10 @@ class Worker:
 
     def kill(self, cause: KillCause) -> None:
         self.killed_for = self.killed_for or cause
-        strays = leftovers.started_since(self.spawned_at, self.pid)  # some may have left the group
-        leftovers.kill_all(strays | {self.pid, -self.pid})
+        leftovers.kill_all(self._family() | {self.pid})
+
+    def _family(self) -> set[int]:
+        return leftovers.find(f"{self._daemon_id}/{self.pid}/", self.pid, self.spawned_at) | {-self.pid}
 
     def read_reports(self) -> bool:
         data = self._read(self._reports)
@@ -129,8 +132,7 @@ class Worker:
         if (exit_code := self._process.exitcode) is None:
             return
         self.exit_code = exit_code
-        with contextlib.suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)
+        leftovers.kill_all(self._family() if exit_code or not self.leaving else {-self.pid})
         while self.read_reports():
             pass
         self._read_output(last=True)

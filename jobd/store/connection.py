@@ -24,8 +24,9 @@ class Shared(Generic[C]):
     An open SQLite connection that crosses `fork` loses rows, so every connection closes before one.
     """
 
-    def __init__(self, connect: Callable[[], C], label: str) -> None:
+    def __init__(self, connect: Callable[[], C], is_usable: Callable[[C], bool], label: str) -> None:
         self._connect = connect
+        self._is_usable = is_usable
         self._label = label
         self._connection: C | None = None
         self._mutex = threading.RLock()
@@ -43,7 +44,8 @@ class Shared(Generic[C]):
             raise StoreUnavailable(f"{self._label} did not answer within {DEADLINE} s")
         self.deadline = deadline
         try:
-            if self._connection is None:
+            if self._connection is None or not self._is_usable(self._connection):
+                self.close()
                 self._connection = self._connect()
         except BaseException:
             self._mutex.release()

@@ -1,6 +1,6 @@
 """From a delivered job to a call, and from what the call raised to a setback."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -82,18 +82,6 @@ def setback_from(error: BaseException, job: Job[..., Any], body: bytes) -> Setba
 
 def timed_out(timeout: float) -> JobTimeout:
     return JobTimeout(f"ran past its timeout of {show_seconds(timeout)}")
-
-
-async def await_within(result: Awaitable[Any], timeout: float, started: float) -> Any:
-    import asyncio
-
-    try:
-        async with asyncio.timeout_at(started + timeout) as limit:
-            return await result
-    except TimeoutError as error:
-        if limit.expired():
-            raise timed_out(timeout) from error.__cause__
-        raise
 
 
 def _secrets(job: Job[..., Any], body: bytes) -> tuple[int | str, ...]:

@@ -12,6 +12,7 @@ from setproctitle import setproctitle
 
 from jobd.core.errors import ConfigError
 from jobd.core.version import __version__
+from jobd.worker import leftovers
 from jobd.worker.channel import Channel
 from jobd.worker.explain import explain
 from jobd.worker.kill_timer import KillTimer
@@ -31,6 +32,7 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
     plan = msgspec.json.decode(encoded_plan, type=Plan)
     supervisor = plan.supervisor
     setproctitle(f"jobd worker {supervisor.name} [{','.join(plan.queues)}]")
+    os.environ[leftovers.MARK] = f"{plan.daemon_id}/{os.getpid()}/"
     channel = Channel(descriptors, supervisor.concurrency)
     kill_timer = KillTimer()
     try:

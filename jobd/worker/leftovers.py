@@ -1,4 +1,4 @@
-"""Finding the subprocesses that a failed attempt left, which must not live to meet the next one."""
+"""Finding the subprocesses that an attempt left, which must not live to meet the next one."""
 
 import contextlib
 import os
@@ -6,26 +6,31 @@ import resource
 import signal
 import time
 
+MARK = "JOBD_WORKER"
+"""Set to `daemon id/worker pid/`. It tells whose an orphan is, even one that has left the worker's group."""
+
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
-def started_since(started: float, root: int | None = None) -> set[int]:
-    """Live descendants and group members of `root` (this process), from a monotonic time onwards."""
-    if root is None and not _ever_had_children():
-        return set()
-    root = root or os.getpid()
+def find(mark: str, worker: int | None = None, started: float = 0) -> set[int]:
+    """Live processes that carry this mark or come from this worker, from a monotonic time onwards."""
     since = int((time.clock_gettime(time.CLOCK_BOOTTIME) - (time.monotonic() - started)) * _TICKS)
+    variable = f"{MARK}={mark}".encode()
     parents, found = {}, set()
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-            if fields and fields[0] != b"Z" and int(fields[19]) >= since and pid != root:
-                parents[pid] = int(fields[1])
-                if root in (parents[pid], int(fields[2])):
-                    found.add(pid)
+        fields = _read(pid, "stat").rpartition(b")")[2].split()
+        if fields and fields[0] != b"Z" and int(fields[19]) >= since and pid not in (worker, os.getpid()):
+            parents[pid] = int(fields[1])
+            if worker in (parents[pid], int(fields[2])) or variable in _read(pid, "environ"):
+                found.add(pid)
     while more := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= more
     return found
+
+
+def own_since(started: float) -> set[int]:
+    """For a worker."""
+    return find(os.environ.get(MARK, "none"), os.getpid(), started) if _ever_had_children() else set()
 
 
 def kill_all(pids: set[int]) -> None:
@@ -34,11 +39,17 @@ def kill_all(pids: set[int]) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def kill_started_since(started: float) -> None:
+def kill_own_since(started: float) -> None:
     """Returns once they are gone. If one can't be killed, the supervisor timeout ends the wait."""
-    while pids := started_since(started):
+    while pids := own_since(started):
         kill_all(pids)
         time.sleep(0.002)
+
+
+def _read(pid: int, name: str) -> bytes:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+        return file.read()
+    return b""
 
 
 def _ever_had_children() -> bool:

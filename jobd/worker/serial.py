@@ -12,7 +12,7 @@ from jobd.client.run import Run, running
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
 from jobd.worker import leftovers
-from jobd.worker.attempt import Prepared, Preparer, await_within, setback_from, timed_out
+from jobd.worker.attempt import Prepared, Preparer, setback_from, timed_out
 from jobd.worker.channel import Channel
 from jobd.worker.kill_timer import KillTimer
 from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Report
@@ -73,7 +73,7 @@ class SerialRunner:
         except BaseException as error:
             if self._forked:
                 raise
-            leftovers.kill_started_since(started)
+            leftovers.kill_own_since(started)
             return setback_from(error, prepared[0], delivery.body)
         if self._forked:  # a job's child has run off the end of the job
             os._exit(0)
@@ -84,15 +84,10 @@ class SerialRunner:
         running.set(run)
         result = job.function(*args, **kwargs)
         if result is not None and inspect.isawaitable(result):
-            self._event_loop().run_until_complete(await_within(result, timeout, started))
+            from jobd.worker.tasks import await_within, new_loop  # only async jobs pay for importing asyncio
 
-    def _event_loop(self) -> "asyncio.AbstractEventLoop":
-        """One for the worker's life, so that an application's connection pools outlive a job."""
-        if self._loop is None:
-            import asyncio
-
-            self._loop = asyncio.new_event_loop()
-        return self._loop
+            self._loop = self._loop or new_loop(1)
+            self._loop.run_until_complete(await_within(result, timeout, started))
 
     def _set_alarm(self, timeout: float) -> None:
         self._timeout = timeout

@@ -33,6 +33,7 @@ class Plan(Struct):
     settings: Settings
     supervisor: SupervisorSettings
     queues: tuple[str, ...]
+    daemon_id: str
 
 
 class Delivery(Struct, array_like=True, gc=False):

@@ -45,9 +45,17 @@ class _File:
         self.sql.set_busy_timeout(int(timeout * 1000))
         self.sql.create_scalar_function("refuse", _refuse, 1)
         self._path = path
+        self._inode = os.stat(path).st_ino
         self._gate, self._write = (open(open_shared(f"{path}-{lock}"), "rb", 0) for lock in ("gate", "write"))  # noqa: SIM115
         self._log: BinaryIO | None = None
         self.checked = False
+
+    def is_in_place(self) -> bool:
+        """Writes to a deleted file would succeed, and nobody would ever read them."""
+        try:
+            return os.stat(self._path).st_ino == self._inode
+        except FileNotFoundError:
+            return False
 
     def lock(self, deadline: float) -> None:
         try:
@@ -87,7 +95,7 @@ class SQLite(Database):
         self._clock = clock or (lambda: time.time_ns() // 1_000_000)
         tables = {table: f'"{address.name}.{table}"' for table in _TABLES}
         self._statements = load_statements("sqlite", _WORDS | tables | {"name": address.name})
-        self._file: Shared[_File] = Shared(self._open, self.label)
+        self._file: Shared[_File] = Shared(self._open, _File.is_in_place, self.label)
         self._bells = Bells(f"{self._path}-bells")
 
     def _open(self) -> _File:

@@ -55,7 +55,7 @@ WITH head AS MATERIALIZED (
         ORDER BY due_at, seq LIMIT :limit)
     LIMIT :limit
 )
-UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> json_quote(queue))
+UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> ('$$.' || json_quote(queue)))
 WHERE seq IN (
     SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
 RETURNING id, queue, name, $body, due_at, lost, progress, history;
