@@ -12,6 +12,7 @@ import typer
 
 from jobd.cli import output
 from jobd.cli.target import Target
+from jobd.config.paths import resolve_folder
 from jobd.core.errors import JobdError, exit_code
 from jobd.core.units import to_seconds
 
@@ -53,8 +54,7 @@ def duration_option(description: str) -> Any:
 
 def own_interpreter() -> str:
     """With its folder resolved, so that it stays the same when a deploy moves a symlink."""
-    folder, name = os.path.split(sys.executable)
-    return os.path.join(os.path.realpath(folder), name)
+    return resolve_folder(sys.executable)
 
 
 def _duration(text: str) -> float:

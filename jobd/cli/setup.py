@@ -7,7 +7,7 @@ from jobd import config
 from jobd.cli import output
 from jobd.cli.command import AsJson
 from jobd.cli.target import Target
-from jobd.core.errors import ConfigError, JobdError
+from jobd.core.errors import JobdError
 from jobd.store import open_store
 from jobd.store.files import make_shared_directory
 
@@ -76,10 +76,7 @@ def _prepare_store(config_path: str, environment: str | None) -> str:
     """Returns the store's label."""
     settings = config.load_client_settings(config_path, environment)
     state_dir = config.load_state_dir(config_path, environment)
-    try:
-        make_shared_directory(state_dir)
-    except OSError as error:
-        raise ConfigError(f"can't use state_dir {state_dir}: {error.strerror}") from None
+    make_shared_directory(state_dir)
     store = open_store(settings.store)
     store.prepare(settings.queues)
     store.close()

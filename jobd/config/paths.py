@@ -24,13 +24,13 @@ def import_folder(value: Value) -> str:
 
 
 def interpreter(value: Value) -> str:
-    python = _resolve_folder(os.path.join(value.document.folder, path(value)))
+    python = resolve_folder(os.path.join(value.document.folder, path(value)))
     if not (os.path.isfile(python) and os.access(python, os.X_OK)):
         raise ValueError(f"expected a Python interpreter, found no executable file at {python}")
     return python
 
 
-def _resolve_folder(file: str) -> str:
+def resolve_folder(file: str) -> str:
     return os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
 
 
@@ -59,6 +59,6 @@ def release(root: Section, directory: str) -> ReleaseSettings:
         config_path=document.resolved_path,
         directory=directory,
         path=tuple(dict.fromkeys(root.get("path", (document.folder, directory)))),
-        python=root.get("python") or _resolve_folder(sys.executable),
+        python=root.get("python") or resolve_folder(sys.executable),
         imports=root.get("imports", ()),
     )

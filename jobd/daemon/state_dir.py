@@ -14,8 +14,8 @@ _PREDECESSOR_WAIT = 2
 
 def lock_state_dir(path: str) -> tuple[int, str]:
     """Returns the lock and the daemon's id. Workers hold the lock too: once we have it, they are gone."""
+    make_shared_directory(path)
     try:
-        make_shared_directory(path)
         lock = open_shared(os.path.join(path, "daemon.lock"))
     except OSError as error:
         raise ConfigError(f"can't use state_dir {path}: {error.strerror}") from None

@@ -3,11 +3,17 @@
 import contextlib
 import os
 
+from jobd.core.errors import ConfigError
+
 
 def make_shared_directory(path: str) -> None:
     """Mode 2770: what is created inside belongs to the directory's group."""
-    os.makedirs(path, exist_ok=True)
-    if not os.listdir(path):  # one that is in use keeps the mode that its owner chose
+    try:
+        os.makedirs(path, exist_ok=True)
+        in_use = os.listdir(path)
+    except OSError as error:
+        raise ConfigError(f"can't use the folder {path}: {error.strerror}") from None
+    if not in_use:  # one that is in use keeps the mode that its owner chose
         with contextlib.suppress(PermissionError):
             os.chmod(path, 0o2770)
 

@@ -144,10 +144,12 @@ class SQLite(Database):
                 if not file.checked:
                     check_format(self._format(file), self.label, self._name)
                     file.sql.execute("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
-                    file.sql.pragma("journal_size_limit", 16 * 2**20)
+                    file.sql.pragma("journal_size_limit", 20 * 2**20)
                     file.checked = True
                 if mode == "read":
                     return self._transaction(file.sql, "BEGIN", steps)
+                # A checkpoint costs two syncs, and a log that grows makes each of a producer's dearer.
+                file.sql.wal_autocheckpoint(1000 if mode == "durable" else 8000)
                 try:
                     file.lock(self._file.deadline)
                     results = self._transaction(file.sql, "BEGIN IMMEDIATE", steps)
