@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -18,7 +19,20 @@ from jobd.core.records import MAX_PAYLOAD, Payload
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
-_encode = msgspec.json.Encoder().encode
+
+
+def _to_plain(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"a {type(value).__name__} can't travel as JSON; pass its id or its fields")
+
+
+def _from_plain(kind: type, value: Any) -> Any:
+    return kind(value) if issubclass(kind, os.PathLike) and isinstance(value, str) else value  # type: ignore[call-arg]
+
+
+_encode = msgspec.json.Encoder(enc_hook=_to_plain).encode
+_decoder = functools.partial(msgspec.json.Decoder, dec_hook=_from_plain)
 
 
 class _Shape(NamedTuple):
@@ -66,6 +80,18 @@ class Signature:
     def secrets(self, payload: Payload) -> tuple[int | str, ...]:
         return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
 
+    def why_not_like(self, other: "Signature") -> str | None:
+        """Why this can't take all the arguments of a call to `other`."""
+        positional = [p for p in other.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        keywords = {
+            p.name: p for p in other.parameters.values() if p.kind is p.KEYWORD_ONLY and p.default is p.empty
+        }
+        try:
+            self._signature.bind(*positional, **keywords)
+        except TypeError as error:
+            return str(error)
+        return None
+
     def parse(self, words: Sequence[str]) -> Arguments:
         """Read a command line's `value` and `name=value` words."""
         any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self.parameters.values())
@@ -87,8 +113,8 @@ class Signature:
         )
 
     def _read(self, name: str, text: str, annotation: Any) -> Any:
-        as_text = functools.partial(msgspec.convert, text, annotation, strict=False)
-        as_json = functools.partial(msgspec.json.decode, text, type=annotation)
+        as_text = functools.partial(msgspec.convert, text, annotation, strict=False, dec_hook=_from_plain)
+        as_json = functools.partial(msgspec.json.decode, text, type=annotation, dec_hook=_from_plain)
         if annotation is bytes:
             return text.encode(errors="surrogateescape")
         first, second = (as_json, as_text) if annotation is Any else (as_text, as_json)
@@ -120,8 +146,8 @@ class Signature:
         return _Shape(
             annotations,
             tuple(place for place, name in names.items() if is_secret(name)),
-            msgspec.json.Decoder(msgspec.defstruct("Arguments", [args, kwargs])).decode,
-            msgspec.json.Decoder(msgspec.defstruct("Positional", [args], forbid_unknown_fields=True)).decode,
+            _decoder(msgspec.defstruct("Arguments", [args, kwargs])).decode,
+            _decoder(msgspec.defstruct("Positional", [args], forbid_unknown_fields=True)).decode,
             typed=any(annotation is not Any for annotation in annotations.values()),
         )
 
@@ -160,7 +186,7 @@ def encode_untyped(job: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> s
         if b"null" in body:  # which is also what NaN and infinity turn into
             import json
 
-            json.dumps(msgspec.to_builtins((args, kwargs)), allow_nan=False)
+            json.dumps(msgspec.to_builtins((args, kwargs), enc_hook=_to_plain), allow_nan=False)
     except _REFUSALS as error:
         raise InvalidPayload(f"{job}: {error}") from None
     return body.decode()

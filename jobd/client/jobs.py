@@ -1,5 +1,6 @@
 """Defining jobs."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
@@ -67,7 +68,14 @@ class Job(Sender[P], Generic[P, R]):
 
     def failed(self, hook: Hook) -> Hook:
         """Run `hook(failure, *arguments)`, as a job of its own, when this one has failed for good."""
-        return _register_hook(self.name + HOOK_SUFFIX, hook)
+        _register_hook(self.name + HOOK_SUFFIX, hook)
+        its = registry[self.name + HOOK_SUFFIX].signature
+        if its.parameters and (why := its.why_not_like(self.signature)):
+            del registry[self.name + HOOK_SUFFIX]
+            raise ConfigError(
+                f"{_source(hook)}: after the failure, the hook must take the job's arguments: {why}"
+            )
+        return hook
 
 
 async def _await_as(run: Run, result: Awaitable[Any]) -> Any:
@@ -120,7 +128,10 @@ def _register(new: Job[..., Any], aliases: Sequence[str] = ()) -> Job[..., Any]:
         old = registry.get(name, new)
         # The same definition may come again: a reloaded module, or a script that is also imported.
         if _identity(old) != _identity(new):
-            raise ConfigError(f"{new.spec.source}: the name {name!r} is taken, at {old.spec.source}")
+            raise ConfigError(
+                f"{new.spec.source}: the name {name!r} is taken, at {old.spec.source}. Give each job its own "
+                "name=…, or use functools.wraps in the decorator that hides its name"
+            )
         registry[name] = new
     return new
 
@@ -132,8 +143,15 @@ def _register_hook(name: str, hook: Hook) -> Hook:
     return hook
 
 
-def _identity(job: Job[..., Any]) -> tuple[str, str]:
-    return job.spec.source.rpartition(":")[0], getattr(job.function, "__qualname__", job.name)
+def _identity(job: Job[..., Any]) -> tuple[object, ...]:
+    """A decorator's wrappers share one name, and differ only in the function that each has closed over."""
+    function = inspect.unwrap(job.function)
+    closed_over: list[object] = []
+    for cell in getattr(function, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # not assigned yet
+            closed_over += filter(inspect.isfunction, [cell.cell_contents])
+    names = [getattr(each, "__qualname__", None) for each in (function, *closed_over)]
+    return job.spec.source.rpartition(":")[0], *names
 
 
 def _source(function: Callable[..., Any]) -> str:

@@ -53,5 +53,5 @@ def _secret_values(value: Any, secret: bool) -> Iterator[str]:
     elif isinstance(value, list):
         for inner in value:
             yield from _secret_values(inner, secret)
-    elif secret and isinstance(value, str) and len(value) >= 4:  # shorter ones would garble the text
-        yield value
+    elif secret and type(value) in (str, int) and len(str(value)) >= 4:  # shorter ones garble the text
+        yield str(value)

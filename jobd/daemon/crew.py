@@ -53,7 +53,7 @@ class Crew:
         if worker.killed_for == "timeout":
             self._log.warning("worker_killed", **about, cause="supervisor timeout")
         elif worker.killed_for or worker.leaving:
-            self._log.info("worker_stopped", **about)
+            self._log.info("worker_stopped", **about, cause=worker.leaving)
         elif booted_at is None:
             ending = "\n".join([f"the worker {worker.describe_exit()}", *worker.last_output])
             return self._boot_failed(worker.pid, worker.boot_failure or BootFailed(ending))

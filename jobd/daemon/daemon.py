@@ -39,6 +39,7 @@ class Daemon:
         self._systemd = Systemd()
         self._loop = loop = Loop()
         loop.on_signal(signal.SIGTERM, lambda: self._stop("SIGTERM"))
+        loop.on_signal(signal.SIGHUP, lambda: self._stop("SIGHUP"))
         loop.on_signal(signal.SIGINT, self._on_interrupt)
         settings = config.load_settings(options.config_path, options.environment, options.directory)
         lock, self._id = lock_state_dir(settings.state_dir)

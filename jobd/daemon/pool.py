@@ -178,6 +178,8 @@ class Pool:
         for report in reports:
             if report.news is not None:
                 self._on_news(worker, report.news)
+                if report.send:
+                    worker.last_report = report
                 continue
             job = settle(report.send)
             total += report.seconds
@@ -213,13 +215,14 @@ class Pool:
         for send, started in taken.items():
             job = self.ledger.settle(send)
             assert job is not None
-            if send in overdue:
+            seconds = now - started
+            if (last := worker.last_report) and last.send == send and last.setback:
+                setback, seconds = last.setback, last.seconds
+            elif send in overdue:
                 setback = Setback("timeout", f"killed at the supervisor timeout of {show_seconds(timeout)}")
             elif worker.killed_for or not started:
                 setback = Setback("stopped", "its worker was stopped") if started else Setback("unstarted")
             else:
                 setback = Setback("crash", f"its worker {worker.describe_exit()}")
-            self._recorder.setback(
-                job, setback, worker.catalog or {}, self.supervisor, now - started, worker.pid
-            )
+            self._recorder.setback(job, setback, worker.catalog or {}, self.supervisor, seconds, worker.pid)
         self.crew.on_exit(worker, had_jobs=bool(taken))

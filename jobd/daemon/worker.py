@@ -40,6 +40,8 @@ class Worker:
         """Set once it has booted."""
         self.boot_failure: BootFailed | None = None
         self.leaving: str | None = None
+        self.last_report: Report | None = None
+        """A failed attempt that left something running, which counts only once the worker is gone."""
         self.killed_for: KillCause | None = None
         self.exit_code = 0
         self.spawned_at = time.monotonic()
@@ -132,7 +134,9 @@ class Worker:
         if (exit_code := self._process.exitcode) is None:
             return
         self.exit_code = exit_code
-        leftovers.kill_all(self._family() if exit_code or not self.leaving else {-self.pid})
+        leftovers.kill_all(
+            self._family() if exit_code or self.last_report or not self.leaving else {-self.pid}
+        )
         while self.read_reports():
             pass
         self._read_output(last=True)

@@ -1,7 +1,8 @@
 """From a delivered job to a call, and from what the call raised to a setback."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import msgspec
 
@@ -71,13 +72,24 @@ def _prepare(name: str, body: bytes, supervisor: SupervisorSettings) -> Prepared
 
 
 def setback_from(error: BaseException, job: Job[..., Any], body: bytes) -> Setback:
-    if isinstance(error, Release):
-        return Setback("release", delay=error.delay)
+    causes = _leaves(error)
+    if all(isinstance(cause, Release) for cause in causes):
+        return Setback("release", delay=max(cast(Release, cause).delay for cause in causes))
     secrets = _secrets(job, body)
-    line, trace = explain(error, lambda text: scrub(text, decode_payload(body), secrets))
-    if isinstance(error, JobTimeout):
-        return Setback("timeout", line, trace, secrets=secrets)
-    return Setback("exception", line, trace, final=isinstance(error, (Fail, *job.fail_on)), secrets=secrets)
+    hide = partial(scrub, payload=decode_payload(body), secrets=secrets)
+    line, trace = explain(error, hide)
+    if causes[0] is not error:
+        line, _ = explain(next(cause for cause in causes if not isinstance(cause, Release)), hide)
+    final = any(isinstance(cause, (Fail, *job.fail_on)) for cause in causes)
+    overdue = any(isinstance(cause, JobTimeout) for cause in causes)
+    return Setback("timeout" if overdue else "exception", line, trace, final, secrets=secrets)
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    """A task group wraps what its tasks raise."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+    return [error]
 
 
 def timed_out(timeout: float) -> JobTimeout:

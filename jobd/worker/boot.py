@@ -1,11 +1,14 @@
 """A worker's life: leave the daemon's signals behind, import the jobs, report, work."""
 
+import atexit
 import logging
+import multiprocessing.util
 import os
 import select
 import signal
 import sys
 import time
+from typing import NoReturn
 
 import msgspec
 from setproctitle import setproctitle
@@ -47,11 +50,21 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
         logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
         channel.report(Report(0, news=Hello(catalog)))
         SerialRunner(channel, supervisor, kill_timer).work()
-    kill_timer.set(time.monotonic() + _EXIT_WITHIN)  # a thread that a job leaked would keep us for ever
+    _exit(kill_timer)
+
+
+def _exit(kill_timer: KillTimer) -> NoReturn:
+    """As the interpreter would, but without waiting for threads and processes that jobs have left."""
+    kill_timer.set_no_later_than(time.monotonic() + _EXIT_WITHIN)
+    atexit.unregister(multiprocessing.util._exit_function)  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def _isolate(descriptors: dict[str, int]) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     _ignore_stop_signals()
     lifeline = descriptors["lifeline"]
     worker = os.getpid()

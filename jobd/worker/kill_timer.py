@@ -20,6 +20,7 @@ class _Event(ctypes.Structure):
 class KillTimer:
     def __init__(self) -> None:
         self._library = ctypes.CDLL("librt.so.1", use_errno=True)
+        self._deadline = 0.0
         self._timer = ctypes.c_void_p()
         event = _Event(signal=signal.SIGKILL, notify=_SIGEV_SIGNAL)
         if self._library.timer_create(time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(self._timer)):
@@ -27,5 +28,9 @@ class KillTimer:
 
     def set(self, deadline: float) -> None:
         """On the monotonic clock; 0 turns it off."""
+        self._deadline = deadline
         interval_and_value = (ctypes.c_long * 4)(0, 0, int(deadline), int(deadline % 1 * 1e9))
         self._library.timer_settime(self._timer, _TIMER_ABSTIME, interval_and_value, None)
+
+    def set_no_later_than(self, deadline: float) -> None:
+        self.set(min(self._deadline or deadline, deadline))

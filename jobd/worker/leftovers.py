@@ -1,25 +1,27 @@
-"""Finding the subprocesses that an attempt left, which must not live to meet the next one."""
+"""Finding the subprocesses and threads that an attempt left, which must not live to meet the next one."""
 
 import contextlib
 import os
 import resource
 import signal
+import threading
 import time
 
 MARK = "JOBD_WORKER"
 """Set to `daemon id/worker pid/`. It tells whose an orphan is, even one that has left the worker's group."""
+TRACKED_THREADS = "jobd-asyncio"
+"""The event loop knows what these run, and for which job."""
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def find(mark: str, worker: int | None = None, started: float = 0) -> set[int]:
     """Live processes that carry this mark or come from this worker, from a monotonic time onwards."""
-    since = int((time.clock_gettime(time.CLOCK_BOOTTIME) - (time.monotonic() - started)) * _TICKS)
+    since = _in_ticks(started)
     variable = f"{MARK}={mark}".encode()
     parents, found = {}, set()
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        fields = _read(pid, "stat").rpartition(b")")[2].split()
-        if fields and fields[0] != b"Z" and int(fields[19]) >= since and pid not in (worker, os.getpid()):
+        if (fields := _stat_if_since(pid, since)) and pid not in (worker, os.getpid()):
             parents[pid] = int(fields[1])
             if worker in (parents[pid], int(fields[2])) or variable in _read(pid, "environ"):
                 found.add(pid)
@@ -39,11 +41,27 @@ def kill_all(pids: set[int]) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def kill_own_since(started: float) -> None:
-    """Returns once they are gone. If one can't be killed, the supervisor timeout ends the wait."""
-    while pids := own_since(started):
-        kill_all(pids)
-        time.sleep(0.002)
+def threads_may_be_working(started: float, timed_out: bool) -> bool:
+    """For a job that failed on the main thread.
+
+    Each of three signs is common alone: a new thread, a job cut off in its work, and a thread that isn't a
+    library's background daemon. Two together are not.
+    """
+    for thread in threading.enumerate():
+        if thread is not threading.main_thread() and not thread.name.startswith(TRACKED_THREADS):
+            is_new = bool(_stat_if_since(thread.native_id or 0, _in_ticks(started)))
+            if is_new + timed_out + (not thread.daemon) >= 2:
+                return True
+    return False
+
+
+def _in_ticks(moment: float) -> int:
+    return int((time.clock_gettime(time.CLOCK_BOOTTIME) - (time.monotonic() - moment)) * _TICKS)
+
+
+def _stat_if_since(pid: int, since: int) -> list[bytes]:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    return fields if fields and fields[0] != b"Z" and int(fields[19]) >= since else []
 
 
 def _read(pid: int, name: str) -> bytes:

@@ -4,6 +4,7 @@ import importlib
 import os
 import pkgutil
 import sys
+from pathlib import Path
 
 from jobd.client.client import configure
 from jobd.client.jobs import registry
@@ -33,6 +34,11 @@ def load_jobs(settings: Settings) -> Catalog:
 
 def _import_tree(name: str) -> None:
     module = importlib.import_module(name)
-    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if child.name not in _NOT_JOB_CODE and not child.name.startswith("test_"):
-            _import_tree(f"{name}.{child.name}")
+    folders = list(getattr(module, "__path__", []))
+    children = {child.name for child in pkgutil.iter_modules(folders)}
+    children |= {
+        file.parent.name for folder in folders for file in Path(folder).glob("*/*.py")
+    }  # no __init__.py
+    for child in sorted(children - _NOT_JOB_CODE):
+        if not child.startswith("test_") and "." not in child:
+            _import_tree(f"{name}.{child}")

@@ -15,10 +15,10 @@ from jobd.worker import leftovers
 from jobd.worker.attempt import Prepared, Preparer, setback_from, timed_out
 from jobd.worker.channel import Channel
 from jobd.worker.kill_timer import KillTimer
-from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Report
+from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Leaving, Report
 
 if TYPE_CHECKING:
-    import asyncio
+    from jobd.worker.tasks import Tasks
 
 
 class SerialRunner:
@@ -28,7 +28,7 @@ class SerialRunner:
         self._prepare = Preparer(supervisor).prepare
         self._kill_timer = kill_timer
         self._context = contextvars.copy_context()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._tasks: Tasks | None = None
         self._in_job = False
         self._forked = False
         self._timeout = 0.0
@@ -50,8 +50,20 @@ class SerialRunner:
             else:
                 header[STARTED] = started
                 setback = self._attempt(delivery, started)
-            channel.report(Report(int(header[SEND]), monotonic() - started, setback))
+            report = Report(int(header[SEND]), monotonic() - started, setback)
+            if setback is not None and self._left_something(setback, started):
+                report.news = Leaving("leftovers")  # the daemon records the outcome once we are gone
+                return channel.report(report)
+            channel.report(report)
             header[STARTED] = 0
+
+    def _left_something(self, setback: Setback, started: float) -> bool:
+        """It could meet the job's next attempt; and if it is killed, later jobs may miss it."""
+        return setback.kind in ("exception", "timeout", "release") and (
+            (self._tasks is not None and self._tasks.cancelled_strays)
+            or leftovers.threads_may_be_working(started, setback.kind == "timeout")
+            or bool(leftovers.own_since(started))
+        )
 
     def _attempt(self, delivery: Delivery, started: float) -> Setback | None:
         if started > self._timers_good_until:
@@ -73,7 +85,6 @@ class SerialRunner:
         except BaseException as error:
             if self._forked:
                 raise
-            leftovers.kill_own_since(started)
             return setback_from(error, prepared[0], delivery.body)
         if self._forked:  # a job's child has run off the end of the job
             os._exit(0)
@@ -84,10 +95,15 @@ class SerialRunner:
         running.set(run)
         result = job.function(*args, **kwargs)
         if result is not None and inspect.isawaitable(result):
-            from jobd.worker.tasks import await_within, new_loop  # only async jobs pay for importing asyncio
+            tasks = self.tasks()
+            tasks.run(tasks.within(result, timeout, started))
 
-            self._loop = self._loop or new_loop(1)
-            self._loop.run_until_complete(await_within(result, timeout, started))
+    def tasks(self) -> "Tasks":
+        if self._tasks is None:
+            from jobd.worker.tasks import Tasks  # only async code pays for importing asyncio
+
+            self._tasks = Tasks(1)
+        return self._tasks
 
     def _set_alarm(self, timeout: float) -> None:
         self._timeout = timeout
@@ -102,10 +118,7 @@ class SerialRunner:
     def _on_alarm(self, _signal: int, _frame: FrameType | None) -> Any:
         if not self._in_job:
             return
-        if self._loop is not None and self._loop.is_running():
-            import asyncio
-
-            if asyncio.current_task(self._loop) is None:
-                return  # the job is awaiting something, and its own timer cancels it
+        if self._tasks is not None and self._tasks.loop.is_running() and not self._tasks.is_in_task():
+            return  # the job is awaiting something, and its own timer cancels it
         self._in_job = False
         raise timed_out(self._timeout)
