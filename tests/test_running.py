@@ -140,7 +140,7 @@ def odd(kind):
 def shop(tmp_path_factory):
     with running_app(tmp_path_factory, JOBS, {"queue": ["high", "default"]}) as app:
         yield app
-        assert len(app.daemons[0].events("worker_started")) == 1, "a job cost the worker its life"
+        assert not app.daemons[0].events("worker_crashed"), "a job cost the worker its life"
 
 
 def logged(app, event, job_id):
