@@ -2,6 +2,7 @@
 
 from jobd.client.calls import Call, dispatch_many, ref
 from jobd.client.client import Client, configure
+from jobd.client.hooks import middleware, on_worker_start, on_worker_stop
 from jobd.client.jobs import Job, job, on_failure
 from jobd.client.run import Run, current
 from jobd.core.errors import (
@@ -40,6 +41,9 @@ __all__ = [
     "current",
     "dispatch_many",
     "job",
+    "middleware",
     "on_failure",
+    "on_worker_start",
+    "on_worker_stop",
     "ref",
 ]

@@ -15,6 +15,15 @@ class Run(Struct, gc=False):
     attempt: int
     """From 1."""
 
+    @property
+    def stopping(self) -> bool:
+        """Whether the daemon is stopping, so that a long job can save its place and raise `Release`."""
+        return bool(stop_flag[0][0])
+
+
+stop_flag = [memoryview(bytes(1))]
+"""A worker puts here a byte that its daemon can set."""
+
 
 running: ContextVar[Run] = ContextVar("jobd.run")
 

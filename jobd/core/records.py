@@ -95,6 +95,8 @@ class Move(Struct, array_like=True, gc=False):
     reason: Reason | None = None
     """Set when the job has failed for good."""
     error: str | None = None
+    pattern: str = ""
+    """What its error has in common with others of its group."""
 
 
 class Listed(Struct, gc=False):
@@ -116,6 +118,14 @@ class Stored(Listed, gc=False):
     lease: str | None
     progress: str | None
     history: str | None
+
+
+class FailureGroup(Struct):
+    queue: str
+    job: str
+    pattern: str
+    count: int
+    last_failed_at: int
 
 
 class Counts(Struct):

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jobd.core.catalog import JobSpec
+from jobd.core.grouping import error_pattern
 from jobd.core.records import Attempt, Claimed, Move, Progress, Reason, history_of, progress_of, to_json
 from jobd.core.settings import SupervisorSettings
 from jobd.core.units import show_seconds, to_ms
@@ -56,7 +57,7 @@ def judge(
     attempt = Attempt(number, now, reason, error, setback.traceback, setback.secrets)
     move.history = to_json([*history_of(job), attempt][-HISTORY_LENGTH:])
     if delay is None:
-        move.reason, move.error = reason, error
+        move.reason, move.error, move.pattern = reason, error, error_pattern(error)
     return Verdict(move, attempt)
 
 

@@ -9,14 +9,23 @@ from jobd.core.errors import ConfigError, StoreUnavailable
 from jobd.core.settings import QueueLimits
 from jobd.daemon.log import Log
 from jobd.daemon.outcomes import Outcomes
+from jobd.ops.orders import Orders, read_orders
 from jobd.store.contract import Claim, Conflict, Exchanged, Store
 
 
 class Batch(Struct):
     outcomes: Outcomes
     claims: list[Claim]
-    sweep: bool
+    poll: bool
+    """Whether to sweep, and read the orders."""
     asked_at: float
+
+
+class Answer(Struct):
+    exchanged: Exchanged
+    orders: Orders
+    at: float
+    """On the monotonic clock."""
 
 
 class Courier:
@@ -29,13 +38,17 @@ class Courier:
         self._unanswered: list[str] = []
         """Leases of claims that the store may have granted, though we never heard."""
         self._in_doubt = False
+        self._orders = Orders()
 
-    def deliver(self, batch: Batch) -> tuple[Exchanged, float] | StoreUnavailable:
-        """The answer with the monotonic time at which it came, or why there was none."""
+    def deliver(self, batch: Batch) -> Answer | StoreUnavailable:
         try:
             self._catch_up()
-            if batch.sweep:
+            if batch.poll:
                 self._store.sweep()
+                self._orders = read_orders(self._store)
+            if paused := self._orders.paused:
+                for claim in batch.claims:
+                    claim.queues = {name: ms for name, ms in claim.queues.items() if name not in paused}
             self._unanswered = [claim.lease.id for claim in batch.claims]
             exchanged = self._exchange(batch)
         except (StoreUnavailable, ConfigError) as error:
@@ -46,7 +59,10 @@ class Courier:
             self._in_doubt = True
             return StoreUnavailable(str(error))
         self._unanswered, self._in_doubt = [], False
-        return exchanged, time.monotonic()
+        return Answer(exchanged, self._orders, time.monotonic())
+
+    def publish(self, queues: Mapping[str, QueueLimits]) -> None:
+        self._queues, self._prepared = queues, False
 
     def _catch_up(self) -> None:
         if not self._prepared:

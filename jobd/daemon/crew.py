@@ -1,7 +1,7 @@
 """Keeping a pool at its number of workers."""
 
-import math
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from jobd.daemon.log import Log
@@ -15,8 +15,11 @@ _SETTLED = 1
 
 
 class Crew:
-    def __init__(self, log: Log, supervisor: str, size: int, spawn: Callable[[], Worker]) -> None:
+    def __init__(
+        self, log: Log, exits: Counter[str], supervisor: str, size: int, spawn: Callable[[], Worker]
+    ) -> None:
         self._log = log
+        self._exits = exits
         self._supervisor = supervisor
         self._spawn = spawn
         self._spawn_at = 0.0
@@ -30,10 +33,14 @@ class Crew:
     def available(self) -> list[Worker]:
         return [worker for worker in self.workers if worker.available]
 
-    def fill(self, now: float) -> float:
-        """Starts one worker at most, so that the main loop is never away for long."""
-        if sum(not worker.leaving for worker in self.workers) >= self.size:
-            return math.inf
+    def staff(self) -> int:
+        return sum(not worker.leaving for worker in self.workers)
+
+    def is_up(self) -> bool:
+        return len(self.available()) >= self.size
+
+    def add_worker(self, now: float) -> float:
+        """One at a time, so that the main loop is never away for long. Returns when it can add another."""
         if now >= self._spawn_at:
             try:
                 self.workers.append(self._spawn())
@@ -50,14 +57,21 @@ class Crew:
         self.workers.remove(worker)
         booted_at = self._booted_at.pop(worker, None)
         about = {"supervisor": self._supervisor, "worker": worker.pid}
-        if worker.killed_for == "timeout":
-            self._log.warning("worker_killed", **about, cause="supervisor timeout")
-        elif worker.killed_for or worker.leaving:
-            self._log.info("worker_stopped", **about, cause=worker.leaving)
+        if cause := worker.killed_for or worker.leaving:
+            self._exits[cause] += 1
+            if cause in ("timeout", "cancel"):
+                self._log.warning("worker_killed", **about, cause=cause)
+            else:
+                self._log.info(
+                    "worker_stopped" if cause in ("stop", "retired") else "worker_recycled",
+                    **about,
+                    cause=cause,
+                )
         elif booted_at is None:
             ending = "\n".join([f"the worker {worker.describe_exit()}", *worker.last_output])
             return self._boot_failed(worker.pid, worker.boot_failure or BootFailed(ending))
         else:
+            self._exits["crash"] += 1
             self._log.write("error", "worker_crashed", **about, error=f"it {worker.describe_exit()}")
             if not had_jobs and worker.exit_code != -9 and time.monotonic() < booted_at + _SETTLED:
                 return self._back_off()
@@ -65,6 +79,7 @@ class Crew:
 
     def _boot_failed(self, pid: int | None, failure: BootFailed) -> None:
         self.boot_failure = failure
+        self._exits["boot_failure"] += 1
         self._back_off()
         wait = round(self._spawn_at - time.monotonic(), 1)
         self._log.write(

@@ -6,26 +6,32 @@ import os
 import resource
 import signal
 import time
+from collections import Counter
+from functools import partial
 from typing import Any, Literal
 
 from setproctitle import setproctitle
 
-from jobd import config
 from jobd.core.errors import ConfigError, JobdError
 from jobd.core.version import __version__
+from jobd.daemon.census import Census
 from jobd.daemon.control import Caller, ControlServer
 from jobd.daemon.desk import Desk
 from jobd.daemon.feeder import Feeder
 from jobd.daemon.log import Log
 from jobd.daemon.loop import Loop
 from jobd.daemon.options import RunOptions
+from jobd.daemon.orphans import reap_orphans
 from jobd.daemon.outcomes import Recorder
-from jobd.daemon.pool import Pool, Services
-from jobd.daemon.release import Release
+from jobd.daemon.releases import Releases, read_release
+from jobd.daemon.services import Services
 from jobd.daemon.state_dir import lock_state_dir
 from jobd.daemon.systemd import Systemd
-from jobd.ops.protocol import SOCKET_NAME, Reply
-from jobd.ops.requests import Health, Request, StoreRequest, Terminate
+from jobd.daemon.watching import watch_for_ever
+from jobd.daemon.worker import Worker
+from jobd.ops.protocol import SOCKET_NAME, Reply, refusal
+from jobd.ops.queues import Pause
+from jobd.ops.requests import Health, Reload, Request, StoreRequest, Terminate
 from jobd.worker import leftovers
 
 _NAP = 0.001
@@ -39,18 +45,19 @@ class Daemon:
         self._systemd = Systemd()
         self._loop = loop = Loop()
         loop.on_signal(signal.SIGTERM, lambda: self._stop("SIGTERM"))
-        loop.on_signal(signal.SIGHUP, lambda: self._stop("SIGHUP"))
+        loop.on_signal(signal.SIGHUP, self._reload)
         loop.on_signal(signal.SIGINT, self._on_interrupt)
-        settings = config.load_settings(options.config_path, options.environment, options.directory)
+        settings = read_release(options)
         lock, self._id = lock_state_dir(settings.state_dir)
         _raise_descriptor_limit()
         setproctitle(f"jobd daemon {settings.client.store.name}")
 
         self._log = log = Log(as_json=options.log_format == "json")
-        self._services = Services(loop, log, Recorder(log), lock, self._id)
-        self._release = Release(self._services, settings)
-        self._feeder = Feeder(self._services, settings.client, self._pools)
-        self._desk = Desk(loop, settings.client.store, self._describe)
+        self._census = Census(loop, settings.client.store)
+        self._services = Services(loop, log, Recorder(log), self._census, lock, self._id, Counter())
+        self._releases = Releases(self._services, options, settings)
+        self._feeder = Feeder(self._services, self._releases)
+        self._desk = Desk(loop, settings.client.store, self._census, self._describe)
         socket_path = os.path.join(settings.state_dir, SOCKET_NAME)
         if os.path.exists(socket_path):  # the last daemon was killed, and its jobs are about to run again
             leftovers.kill_all(leftovers.find(f"{self._id}/"))
@@ -60,8 +67,14 @@ class Daemon:
         self._abort_at = math.inf
         self._give_up_at = math.inf
         self._fatal: JobdError | None = None
-        for warning in settings.warnings:
-            log.warning("configuration", text=warning)
+        self._count_at = 0.0 if options.until_empty else math.inf
+        self._log_warnings()
+        if options.watch:
+            loop.start_thread(
+                "watch", partial(watch_for_ever, settings.release, lambda: loop.post(self._reload))
+            )
+        if os.getpid() == 1:
+            loop.on_signal(signal.SIGCHLD, reap_orphans)
         gc.freeze()
 
     def run(self) -> int:
@@ -88,7 +101,8 @@ class Daemon:
             self._abort("the drain timeout")
         self._control.tick(now)
         return min(
-            self._release.tick(now),
+            self._releases.tick(now),
+            self._stop_when_empty(now),
             self._feeder.tick(now),
             self._desk.tick(now),
             self._systemd.tick(now),
@@ -96,28 +110,80 @@ class Daemon:
         )
 
     def _is_flat_out(self) -> bool:
-        return any(pool.has_work_for(_NAP) for pool in self._pools())
-
-    def _pools(self) -> list[Pool]:
-        return self._release.pools
+        return any(pool.has_work_for(_NAP) for pool in self._releases.pools())
 
     def _finish_starting(self) -> None:
-        failure = self._release.boot_failure()
-        if failure and failure.misconfigured:
-            self._fatal = ConfigError(failure.error)
-            self._stop("the jobs don't fit the configuration")
-        elif self._release.is_up() and (self._feeder.connected or self._feeder.store_error):
+        failure = self._releases.current.boot_failure()
+        if failure and not self._options.watch and (failure.misconfigured or self._options.until_empty):
+            self._fatal = (ConfigError if failure.misconfigured else JobdError)(failure.error)
+            self._stop("the workers can't start")
+        elif self._releases.current.is_up() and (self._feeder.connected or self._feeder.store_error):
             self._state = "running"
             self._feeder.claiming = True
             self._systemd.notify("READY=1", "STATUS=Working")
-            self._log.info("daemon_running", workers=sum(pool.crew.size for pool in self._pools()))
+            self._log.info("daemon_running", workers=sum(pool.crew.size for pool in self._releases.pools()))
+
+    def _reload(self, caller: Caller | None = None) -> None:
+        if self._state == "running":
+            self._systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        self._log.info("reload_started")
+        if self._state == "stopping":
+            return self._on_reloaded(caller, JobdError("the daemon is stopping"))
+        self._releases.reload(partial(self._on_reloaded, caller))
+
+    def _on_reloaded(self, caller: Caller | None, error: JobdError | None) -> None:
+        release, label = self._releases.current.settings.release.directory, self._desk.store_label
+        if self._state == "running":
+            self._systemd.notify("READY=1")
+        if error:
+            self._log.write("error", "reload_refused", error=str(error))
+        else:
+            self._feeder.on_new_release()
+            self._log.info("reloaded", release=release)
+            self._log_warnings()
+        if caller:
+            result = {
+                "pid": os.getpid(),
+                "release": release,
+                "warnings": self._releases.current.settings.warnings,
+            }
+            caller.reply(refusal(label, error) if error else Reply(label, result))
+
+    def _log_warnings(self) -> None:
+        for warning in self._releases.current.settings.warnings:
+            self._log.warning("configuration", text=warning)
+
+    def _stop_when_empty(self, now: float) -> float:
+        if self._count_at == math.inf or self._state != "running" or self._running_count():
+            return math.inf
+        if now >= self._count_at:
+            self._count_at = math.inf
+            self._census.take(self._stop_if_empty)
+        return self._count_at
+
+    def _stop_if_empty(self) -> None:
+        census = self._census
+        self._count_at = time.monotonic() + 0.02
+        quiet = self._feeder.is_settled() and not self._running_count()
+        fresh = not census.error and (census.taken_at or 0) > self._feeder.worked_at
+        if (
+            quiet
+            and fresh
+            and not any(census.ready(pool.plan.queues) for pool in self._releases.current.pools)
+        ):
+            self._stop("no job is ready")
+
+    def _workers(self) -> list[Worker]:
+        return [worker for pool in self._releases.pools() for worker in pool.crew.workers]
 
     def _stop(self, cause: str) -> None:
         if self._state == "stopping":
             return
         self._state = "stopping"
         self._systemd.stopping()
-        self._release.close()
+        self._releases.close()
+        for worker in self._workers():
+            worker.stop_flag[0] = 1
         self._log.info("daemon_stopping", cause=cause, running=self._running_count())
         if self._options.drain_timeout is not None:
             self._abort_at = time.monotonic() + self._options.drain_timeout
@@ -131,13 +197,14 @@ class Daemon:
     def _abort(self, cause: str) -> None:
         self._abort_at = math.inf
         self._log.warning("stopping_jobs", cause=cause, running=self._running_count())
-        self._release.abort()
+        for worker in self._workers():
+            worker.kill("stop")
 
     def _running_count(self) -> int:
-        return sum(len(pool.ledger.jobs) for pool in self._pools())
+        return sum(len(pool.ledger.jobs) for pool in self._releases.pools())
 
     def _is_finished(self, now: float) -> bool:
-        if self._state != "stopping" or not self._release.is_gone():
+        if self._state != "stopping" or not self._releases.is_gone():
             return False
         self._give_up_at = min(self._give_up_at, now + _LAST_TRY)
         if now >= self._give_up_at:
@@ -147,7 +214,9 @@ class Daemon:
     def _handle(self, request: Request, caller: Caller) -> None:
         label = self._desk.store_label
         if isinstance(request, StoreRequest):
-            self._desk.perform(request, caller)
+            self._desk.perform(request, partial(self._on_performed, request, caller))
+        elif isinstance(request, Reload):
+            self._reload(caller)
         elif isinstance(request, Terminate):
             self._stop("terminate")
             caller.reply(Reply(label, {"pid": os.getpid(), "running": self._running_count()}), stay_open=True)
@@ -156,8 +225,13 @@ class Daemon:
         else:
             self._desk.status(caller)
 
+    def _on_performed(self, request: StoreRequest, caller: Caller, reply: Reply) -> None:
+        if isinstance(request, Pause):
+            self._feeder.poll_soon()  # the bell is only a hint
+        caller.reply(reply)
+
     def _health(self) -> dict[str, Any]:
-        failure = None if self._state == "stopping" else self._release.boot_failure()
+        failure = None if self._state == "stopping" else self._releases.current.boot_failure()
         return {
             "state": self._state,
             "pid": os.getpid(),
@@ -168,9 +242,10 @@ class Daemon:
     def _describe(self) -> dict[str, Any]:
         return self._health() | {
             "id": self._id,
+            "worker_exits": dict(self._services.worker_exits),
             "store_error": self._feeder.store_error,
-            "served": {queue for pool in self._release.pools for queue in pool.plan.queues},
-            "workers": [view for pool in self._pools() for view in pool.describe_workers()],
+            "served": {queue for pool in self._releases.current.pools for queue in pool.plan.queues},
+            "workers": [view for pool in self._releases.pools() for view in pool.describe_workers()],
         }
 
 

@@ -3,30 +3,31 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
 from functools import partial
 
 from jobd.core.errors import ConfigError, StoreUnavailable
 from jobd.core.leases import ItemLease
 from jobd.core.records import Claimed
-from jobd.core.settings import ClientSettings
-from jobd.daemon.courier import Batch, Courier
+from jobd.daemon.courier import Answer, Batch, Courier
 from jobd.daemon.loop import Errands
-from jobd.daemon.pool import Pool, Services
+from jobd.daemon.pool import Pool
+from jobd.daemon.releases import Releases
+from jobd.daemon.services import Services
 from jobd.store import open_store
-from jobd.store.contract import Claim, Exchanged
+from jobd.store.contract import ATTENTION, Claim
 
 POLL = 1.0
 _RECONNECT = 0.25
 
 
 class Feeder:
-    def __init__(self, services: Services, settings: ClientSettings, pools: Callable[[], list[Pool]]) -> None:
+    def __init__(self, services: Services, releases: Releases) -> None:
+        settings = releases.current.settings.client
         self._loop = services.loop
         self._log = services.log
         self._recorder = services.recorder
         self._daemon_id = services.daemon_id
-        self._pools = pools
+        self._releases = releases
         self._store = open_store(settings.store)
         self._courier = Courier(self._store, services.log, services.daemon_id, settings.queues)
         self._errands = Errands(services.loop, "store")
@@ -35,12 +36,21 @@ class Feeder:
         self._poll_at = 0.0
         self._retry_at = 0.0
         self.claiming = False
+        self.worked_at = 0.0
+        """When jobs last came from the store or went to it."""
         self.connected = False
         """Whether the store has ever answered."""
         self.store_error: str | None = None
 
     def is_settled(self) -> bool:
         return not self._busy and not self._recorder.pending
+
+    def poll_soon(self) -> None:
+        self._poll_at = 0
+
+    def on_new_release(self) -> None:
+        queues = self._releases.current.settings.client.queues
+        self._errands.run(partial(self._courier.publish, queues), lambda _: self.poll_soon())
 
     def tick(self, now: float) -> float:
         """Returns when it next has something to do."""
@@ -54,15 +64,14 @@ class Feeder:
         wake_at = self._poll_at
         asking: list[Pool] = []
         claims: list[Claim] = []
-        for pool in self._pools() if self.claiming else ():
+        for pool in self._releases.current.pools if self.claiming else ():
             if poll:
-                pool.claim_at = 0
-            if now < pool.claim_at:
-                wake_at = min(wake_at, pool.claim_at)
-            elif claim := self._claim_for(pool, now):
-                pool.claim_at = math.inf  # unless the bell rings meanwhile, the answer says when
+                pool.appetite.expect(dict.fromkeys(pool.plan.queues, 0))
+            if now >= pool.appetite.claim_at and (claim := self._claim_for(pool, now)):
                 asking.append(pool)
                 claims.append(claim)
+            elif now < pool.appetite.claim_at:
+                wake_at = min(wake_at, pool.appetite.claim_at)
         if not (claims or poll or self._recorder.pending or self.store_error):
             return wake_at
         self._busy = True
@@ -71,30 +80,32 @@ class Feeder:
         return math.inf
 
     def _claim_for(self, pool: Pool, now: float) -> Claim | None:
-        limit, idle = pool.room()
-        if not limit:
+        if pool.closed or not (wanted := pool.appetite.ask(now)):
             return None
+        queues, limit, idle = wanted
         holder = f"{self._daemon_id}.{next(self._claims):x}"
-        lease = ItemLease.new(pool.plan.queues[0], holder, max(pool.lease_ms.values()), int(now * 1000))
-        return Claim(lease, pool.lease_ms, limit, idle)
+        lease = ItemLease.new(pool.plan.queues[0], holder, max(queues.values()), int(now * 1000))
+        return Claim(lease, queues, limit, idle)
 
-    def _on_answer(
-        self, batch: Batch, asking: list[Pool], answer: tuple[Exchanged, float] | StoreUnavailable
-    ) -> None:
+    def _on_answer(self, batch: Batch, asking: list[Pool], answer: Answer | StoreUnavailable) -> None:
         self._busy = False
         if isinstance(answer, StoreUnavailable):
             return self._on_outage(batch, answer)
-        exchanged, answered_at = answer
+        exchanged = answer.exchanged
         if not self.connected:
             self.connected = True
             self._loop.start_thread("bell", self._listen)
         if self.store_error:
             self.store_error = None
             self._log.info("store_back", store=self._store.label)
-        offset = self._recorder.clock_offset = exchanged.now / 1000 - answered_at
+        offset = self._recorder.clock_offset = exchanged.now / 1000 - answer.at
+        if batch.outcomes or any(exchanged.claimed):
+            self.worked_at = answer.at
+        for pool in self._releases.pools() if batch.poll else asking:
+            pool.obey(answer.orders)
+        due = {queue: ms / 1000 - offset for queue, ms in exchanged.next_due.items()}
         for pool, jobs in zip(asking, exchanged.claimed, strict=True):
-            due = [exchanged.next_due[queue] for queue in pool.lease_ms if queue in exchanged.next_due]
-            pool.claim_at = min(pool.claim_at, min(due, default=math.inf) / 1000 - offset)
+            pool.appetite.expect(due)
             pool.accept(self._without_running(jobs), batch.asked_at)
         self._hear_of(batch.outcomes.queues)
 
@@ -102,7 +113,7 @@ class Feeder:
         """If the store's clock jumps, a job that we still run can come back. Its run takes the new lease."""
         if not any(job.lost for job in jobs):
             return jobs
-        running = {job.id: job for pool in self._pools() for job in pool.ledger.jobs.values()}
+        running = {job.id: job for pool in self._releases.pools() for job in pool.ledger.jobs.values()}
         for job in jobs:
             if job.id in running:
                 running[job.id].lease = job.lease
@@ -118,9 +129,11 @@ class Feeder:
         self._retry_at = self._poll_at = time.monotonic() + _RECONNECT
 
     def _hear_of(self, queues: set[str]) -> None:
-        if queues:
-            for pool in self._pools():
-                pool.hear_of(queues)
+        if ATTENTION in queues:
+            self.poll_soon()
+        if due := dict.fromkeys(queues, 0.0):
+            for pool in self._releases.current.pools:
+                pool.appetite.expect(due)
 
     def _listen(self) -> None:
         while True:

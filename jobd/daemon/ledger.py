@@ -6,48 +6,77 @@ import os
 
 import msgspec
 
+from jobd.core.leases import START_ALLOWANCE_MS
 from jobd.core.lookahead import SLOW
-from jobd.core.records import Claimed, progress_of
+from jobd.core.records import Claimed, Progress, progress_of
 from jobd.daemon.line import LARGEST_DELIVERY, Line, Spool
 from jobd.daemon.outcomes import Recorder
-from jobd.worker.wire import INLINE, TICKET
+from jobd.daemon.worker import Worker
+from jobd.worker.wire import HEADER, INLINE, KILL_GRACE, RETIRE, SEND, START_BY, TICKET, TIMER_SLACK
 
+# The worker's own kill timer is a little late, and even so the run must be over before its lease is.
+_TIME_TO_START = START_ALLOWANCE_MS / 1000 - KILL_GRACE - 10 * TIMER_SLACK
+_FRESH = Progress()
 _encode = msgspec.msgpack.Encoder().encode
 
 
 class Ledger:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, queues: tuple[str, ...]) -> None:
         self._recorder = recorder
+        self._ranks = {queue: rank for rank, queue in enumerate(queues)}
         self._sends = itertools.count(1)
         self._look_at = math.inf
         self.line = Line()
         self.spool = Spool()
         self.jobs: dict[int, Claimed] = {}
         """By send number, from the line to the report."""
+        self.lowest_rank = 0
+        """Of the queue whose job is last on the line."""
+        self.retirements = 0
+        """Asked for, and not yet answered."""
 
-    def send(self, jobs: list[Claimed], start_by: float, now: float) -> None:
-        ledger, pack, tickets = self.jobs, TICKET.pack, []
+    def rank(self, job: Claimed) -> int:
+        return self._ranks[job.queue]
+
+    def send(self, jobs: list[Claimed], asked_at: float, now: float) -> None:
+        """`jobs` come in order of rank."""
+        ledger, pack, start_by, tickets = self.jobs, TICKET.pack, asked_at + _TIME_TO_START, []
         for job, send in zip(jobs, self._sends, strict=False):
             ledger[send] = job
-            attempt = progress_of(job).attempts + 1 if job.progress else 1
-            delivery = _encode((job.id, job.queue, job.name, job.body, attempt))
+            progress = progress_of(job) if job.progress else _FRESH
+            delivery = _encode(
+                (job.id, job.queue, job.name, job.body, progress.attempts + 1, progress.suspect)
+            )
             size, offset = len(delivery), 0
             if size > INLINE:
                 if size > LARGEST_DELIVERY:  # no client wrote this; without its body it fails as invalid
-                    delivery = _encode((job.id, job.queue, job.name, b"", attempt))
+                    delivery = _encode((job.id, job.queue, job.name, b"", 1, False))
                 size, offset = len(delivery), self.spool.put(send, delivery)
             tickets.append(pack(0.0, send, start_by, size, offset, delivery))
-        self.line.send(b"".join(tickets), now)
-        self._look_at = min(self._look_at, now + SLOW)
+        if self.rank(jobs[0]) < self.lowest_rank:
+            tickets = self._withdraw(keep_after=start_by - SLOW) + tickets
+            tickets.sort(key=self._rank_of_ticket)
+        self.lowest_rank = self._rank_of_ticket(tickets[-1])
+        self._put(b"".join(tickets), now)
+
+    def retire_one(self, now: float) -> None:
+        self.retirements += 1
+        self._put(RETIRE, now)
 
     def settle(self, send: int) -> Claimed | None:
         self.spool.drop(send)
         return self.jobs.pop(send, None)
 
-    def take_back(self) -> None:
-        for send in self.line.take_back():
-            if job := self.settle(send):
-                self._recorder.hand_back(job)
+    def running_on(self, worker: Worker) -> dict[int, float]:
+        """Send numbers, each with when its job started, or 0 if it hasn't."""
+        return {send: started for send, started in worker.slots().items() if send in self.jobs}
+
+    def take_back(self) -> bool:
+        """Says whether any job went back."""
+        before = len(self.jobs)
+        self._withdraw(keep_after=math.inf)
+        self.lowest_rank = 0
+        return len(self.jobs) < before
 
     def is_stale(self, now: float) -> bool:
         """Whether a job has waited on the line too long: another daemon's worker may be idle."""
@@ -63,3 +92,23 @@ class Ledger:
     def close(self) -> None:
         self.line.close()
         os.close(self.spool.descriptor)
+
+    def _put(self, tickets: bytes, now: float) -> None:
+        self.line.send(tickets, now)
+        self._look_at = min(self._look_at, now + SLOW)
+
+    def _withdraw(self, keep_after: float) -> list[bytes]:
+        """Empty the line. Jobs due to start by `keep_after` go back to the store; the rest are returned."""
+        kept = []
+        for ticket in self.line.take_back():
+            header = HEADER.unpack_from(ticket)
+            if header[SEND] < 0:
+                self.retirements -= 1
+            elif header[START_BY] > keep_after:
+                kept.append(ticket)
+            elif job := self.settle(int(header[SEND])):
+                self._recorder.hand_back(job)
+        return kept
+
+    def _rank_of_ticket(self, ticket: bytes) -> int:
+        return self.rank(self.jobs[int(HEADER.unpack_from(ticket)[SEND])])

@@ -8,7 +8,7 @@ import termios
 from collections import deque
 
 from jobd.core.records import MAX_PAYLOAD
-from jobd.worker.wire import HEADER, SEND, TICKET_SIZE, reopen_without_blocking
+from jobd.worker.wire import TICKET_SIZE, reopen_without_blocking
 
 _ROOM = 2048 * TICKET_SIZE
 LARGEST_DELIVERY = 2 * MAX_PAYLOAD
@@ -52,13 +52,13 @@ class Line:
             self._batches.popleft()
         return self._batches[0][1] if self._batches else None
 
-    def take_back(self) -> list[int]:
-        """Empty the line, and return the send numbers of what was on it."""
+    def take_back(self) -> list[bytes]:
+        """Empty the line, and return its tickets."""
         tickets, self.overflow = self.overflow, bytearray()
         with contextlib.suppress(BlockingIOError):
             while more := os.read(self._reader, _ROOM):
                 tickets += more
-        return [int(HEADER.unpack_from(tickets, at)[SEND]) for at in range(0, len(tickets), TICKET_SIZE)]
+        return [bytes(tickets[at : at + TICKET_SIZE]) for at in range(0, len(tickets), TICKET_SIZE)]
 
     def hang_up(self) -> None:
         """Every worker stops when it next asks for a job."""

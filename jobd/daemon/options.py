@@ -12,3 +12,7 @@ class RunOptions(Struct):
     environment: str | None = None
     log_format: Literal["text", "json"] = "text"
     drain_timeout: float | None = None
+    until_empty: bool = False
+    only: tuple[str, ...] = ()
+    """Supervisors; if empty, all."""
+    watch: bool = False

@@ -57,6 +57,10 @@ class Recorder:
         self.pending.done.update({job.id: job.lease for job, _ in finished})
         self._log.successes(finished, worker)
 
+    def cancelled(self, job: Claimed) -> None:
+        self.pending.done[job.id] = job.lease
+        self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
+
     def hand_back(self, job: Claimed) -> None:
         """Unspent, to its old place."""
         self._move(job, Move(job.id, job.lease))

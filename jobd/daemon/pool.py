@@ -4,35 +4,18 @@ import math
 import time
 from typing import Any
 
-from msgspec import Struct
-
 from jobd.core.catalog import Catalog
-from jobd.core.leases import START_ALLOWANCE_MS
-from jobd.core.lookahead import SLOW, lookahead, updated_run_time
-from jobd.core.records import Claimed
+from jobd.core.lookahead import SLOW, updated_run_time
+from jobd.core.records import Claimed, progress_of
 from jobd.core.retry import MAX_LOSSES, Setback
-from jobd.core.units import show_seconds, to_ms
+from jobd.core.units import show_seconds
+from jobd.daemon.appetite import Appetite
 from jobd.daemon.crew import Crew
 from jobd.daemon.ledger import Ledger
-from jobd.daemon.log import Log
-from jobd.daemon.loop import Loop
-from jobd.daemon.outcomes import Recorder
+from jobd.daemon.services import Services
 from jobd.daemon.worker import Worker
-from jobd.store.contract import CLAIM_BYTES
-from jobd.worker.wire import KILL_GRACE, TIMER_SLACK, BootFailed, Hello, Leaving, Plan, Report
-
-# The worker's own kill timer is a little late, and even so the run must be over before its lease is.
-_TIME_TO_START = START_ALLOWANCE_MS / 1000 - KILL_GRACE - 10 * TIMER_SLACK
-
-
-class Services(Struct):
-    """What all pools share."""
-
-    loop: Loop
-    log: Log
-    recorder: Recorder
-    lock: int
-    daemon_id: str
+from jobd.ops.orders import Orders
+from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report
 
 
 class Pool:
@@ -41,104 +24,96 @@ class Pool:
         self._recorder = services.recorder
         self.plan = plan
         self.supervisor = plan.supervisor
-        self.lease_ms = {
-            queue: to_ms(plan.settings.queues[queue].retry_after) + START_ALLOWANCE_MS
-            for queue in plan.queues
-        }
-        self.ledger = Ledger(services.recorder)
-        self.crew = Crew(services.log, plan.supervisor.name, size, self._spawn)
+        self.ledger = Ledger(services.recorder, plan.queues)
+        self.crew = Crew(services.log, services.worker_exits, plan.supervisor.name, size, self._spawn)
+        self.appetite = Appetite(plan, self.crew, self.ledger)
         self.catalog: Catalog = {}
         self.closed = False
-        self.claim_at = 0.0
-        """When its queues may next have a job ready."""
-        self.run_time = SLOW
-        self._careful = False
+        self._orders = Orders()
         self._deadline = math.inf
 
     def _spawn(self) -> Worker:
         services, ledger = self._services, self.ledger
-        shared = {
-            "line": ledger.line.theirs,
-            "spool": ledger.spool.descriptor,
-            "lock": services.lock,
-        }
+        shared = {"line": ledger.line.theirs, "spool": ledger.spool.descriptor, "lock": services.lock}
         return Worker(self, services.loop, services.log, self.plan, shared)
 
-    def room(self) -> tuple[int, int]:
-        """How many more jobs it can take, and how many of those would start at once."""
-        workers = 0 if self.closed else len(self.crew.available())
-        places = workers * self.supervisor.concurrency
-        free = places - len(self.ledger.jobs)
-        if not self._careful and self.ledger.spool.size < CLAIM_BYTES:
-            return max(0, free + lookahead(places, workers, self.run_time)), max(0, free)
-        return max(0, free), max(0, free)
+    def run_time(self, now: float) -> float:
+        """Jobs that haven't ended count too, or a pool of long ones would look quick."""
+        starts = [at for worker in self.crew.workers for at in self.ledger.running_on(worker).values() if at]
+        return max(self.appetite.run_time, now - sum(starts) / len(starts) if starts else 0)
 
     def has_work_for(self, seconds: float) -> bool:
         """Whether jobs are so quick, and so many wait ready, that the workers won't need us for so long."""
         places = len(self.crew.workers) * self.supervisor.concurrency
-        return self.run_time < seconds and len(self.ledger.jobs) > 32 * places
+        return self.appetite.run_time < seconds and len(self.ledger.jobs) > 32 * places
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
         if not jobs:
             return
-        if len(self.lease_ms) > 1:
-            ranks = {queue: rank for rank, queue in enumerate(self.lease_ms)}
-            jobs.sort(key=lambda job: ranks[job.queue])
-        self._careful = any(job.lost for job in jobs)
-        if self._careful:
-            jobs = [job for job in jobs if not self._gave_up_on(job)]
-        if self._careful or self.closed:
-            # A recovered job isn't kept waiting ready, or the next lost daemon would count against it too.
-            _, idle = self.room()
+        if len(self.plan.queues) > 1:
+            jobs.sort(key=self.ledger.rank)
+        appetite, seen_before = self.appetite, [job for job in jobs if job.lost or job.progress]
+        appetite.met_recovered = any(job.lost for job in seen_before)
+        appetite.met_suspects = self.supervisor.concurrency > 1 and any(
+            progress_of(job).suspect for job in seen_before
+        )
+        if appetite.met_recovered or self._orders.cancelled:
+            jobs = [job for job in jobs if not self._ends_unstarted(job)]
+        if appetite.met_recovered or appetite.met_suspects or self.closed:
+            idle = 0 if self.closed else max(0, appetite.idle())
             for job in jobs[idle:]:
                 self._recorder.hand_back(job)
             jobs = jobs[:idle]
         if jobs:
             now = time.monotonic()
-            self.ledger.send(jobs, asked_at + _TIME_TO_START, now)
+            self.ledger.send(jobs, asked_at, now)
             self._deadline = min(self._deadline, now + self.supervisor.timeout)
 
-    def _gave_up_on(self, job: Claimed) -> bool:
-        if job.lost >= MAX_LOSSES:
+    def _ends_unstarted(self, job: Claimed) -> bool:
+        if job.id in self._orders.cancelled:
+            self._recorder.cancelled(job)
+        elif job.lost >= MAX_LOSSES:
             setback = Setback("lost", f"{job.lost} daemons died or went silent while they held it")
             self._recorder.setback(job, setback, self.catalog, self.supervisor)
-        return job.lost >= MAX_LOSSES
+        else:
+            return False
+        return True
 
-    def hear_of(self, queues: set[str]) -> None:
-        """New jobs may be waiting in these queues."""
-        if not queues.isdisjoint(self.lease_ms):
-            self.claim_at = 0
+    def obey(self, orders: Orders) -> None:
+        if orders == self._orders:
+            return
+        self._orders = orders
+        if not self.closed:
+            self.ledger.take_back()
+        for worker in self.crew.workers:
+            if any(self.ledger.jobs[send].id in orders.cancelled for send in self.ledger.running_on(worker)):
+                worker.kill("cancel")
 
     def tick(self, now: float) -> float:
         """Returns when it next has something to do."""
         ledger = self.ledger
         if ledger.line.overflow:
             ledger.line.flush()
-        if ledger.is_stale(now):
-            ledger.take_back()
-            self.run_time = max(self.run_time, SLOW)
+        if ledger.is_stale(now) and ledger.take_back():
+            self.appetite.run_time = max(self.appetite.run_time, SLOW)
         if now >= self._deadline:
             self._enforce_timeout(now)
-        return min(ledger.next_look(now), self._deadline, self.crew.fill(now))
+        if not self.closed and self.crew.staff() - ledger.retirements > self.crew.size:
+            ledger.retire_one(now)
+        return min(ledger.next_look(now), self._deadline)
 
     def _enforce_timeout(self, now: float) -> None:
         timeout = self.supervisor.timeout
         self._deadline = now + timeout if self.ledger.jobs else math.inf
         for worker in self.crew.workers:
             worker.read_reports()
-            for started in self.running_on(worker).values():
-                if started and now < started + timeout:
-                    self._deadline = min(self._deadline, started + timeout)
-                elif started and not worker.killed_for:
-                    worker.kill("timeout")
-            if not worker.killed_for and any(
-                send in self.ledger.jobs and now > start_by + timeout for send, start_by in worker.unstarted()
-            ):
-                worker.kill("timeout")  # frozen between taking a job and starting it
-
-    def running_on(self, worker: Worker) -> dict[int, float]:
-        """Send numbers, each with when its job started, or 0 if it hasn't."""
-        return {send: started for send, started in worker.slots().items() if send in self.ledger.jobs}
+            # One that is frozen between taking a job and starting it counts from when the job had to start.
+            starts = [at for send, at in worker.slots(or_start_by=True).items() if send in self.ledger.jobs]
+            deadline = min(starts, default=math.inf) + timeout
+            if now < deadline:
+                self._deadline = min(self._deadline, deadline)
+            elif not worker.killed_for:
+                worker.kill("timeout")
 
     def describe_workers(self) -> list[dict[str, Any]]:
         now, jobs = time.monotonic(), self.ledger.jobs
@@ -148,10 +123,14 @@ class Pool:
                 "supervisor": self.supervisor.name,
                 "queues": self.plan.queues,
                 "release": self.plan.settings.release.directory,
-                "state": "booting" if worker.catalog is None else "ready" if worker.available else "leaving",
+                "state": "booting"
+                if worker.catalog is None
+                else "ready"
+                if not worker.leaving
+                else "leaving",
                 "jobs": [
                     {"id": jobs[send].id, "job": jobs[send].name, "seconds": round(now - (started or now), 3)}
-                    for send, started in self.running_on(worker).items()
+                    for send, started in self.ledger.running_on(worker).items()
                 ],
             }
             for worker in self.crew.workers
@@ -195,26 +174,35 @@ class Pool:
         if finished:
             self._recorder.succeeded(finished, worker.pid)
         if total:
-            self.run_time = updated_run_time(self.run_time, total, len(reports))
+            self.appetite.run_time = updated_run_time(self.appetite.run_time, total, len(reports))
 
-    def _on_news(self, worker: Worker, news: Hello | BootFailed | Leaving) -> None:
+    def _on_news(self, worker: Worker, news: News) -> None:
         if isinstance(news, Hello):
             self.catalog = worker.catalog = news.catalog
             self.crew.on_boot(worker)
         elif isinstance(news, BootFailed):
             worker.boot_failure = news
+        elif isinstance(news, Holding):
+            worker.holding = news.holding
         else:
             worker.leaving = news.cause
+            self.ledger.retirements -= news.cause == "retired"
 
     def on_exit(self, worker: Worker) -> None:
         now, timeout = time.monotonic(), self.supervisor.timeout
-        taken = self.running_on(worker)
+        taken = self.ledger.running_on(worker)
         overdue = {send for send, started in taken.items() if started and now >= started + timeout}
         if overdue:
             worker.killed_for = "timeout"  # perhaps by its own timer
+        if -1 in worker.slots() and worker.leaving != "retired":  # it died with the request in hand
+            self.ledger.retirements -= 1
+        shared = sum(map(bool, taken.values())) > 1
         for send, started in taken.items():
             job = self.ledger.settle(send)
             assert job is not None
+            if job.id in self._orders.cancelled:
+                self._recorder.cancelled(job)
+                continue
             seconds = now - started
             if (last := worker.last_report) and last.send == send and last.setback:
                 setback, seconds = last.setback, last.seconds
@@ -223,6 +211,8 @@ class Pool:
             elif worker.killed_for or not started:
                 setback = Setback("stopped", "its worker was stopped") if started else Setback("unstarted")
             else:
-                setback = Setback("crash", f"its worker {worker.describe_exit()}")
+                setback = Setback(
+                    "shared_crash" if shared else "crash", f"its worker {worker.describe_exit()}"
+                )
             self._recorder.setback(job, setback, worker.catalog or {}, self.supervisor, seconds, worker.pid)
         self.crew.on_exit(worker, had_jobs=bool(taken))

@@ -1,40 +1,31 @@
-"""The supervisors and pools of one release."""
+"""The supervisors of one release."""
 
-from jobd.core.settings import Settings, SupervisorSettings
-from jobd.daemon.pool import Pool, Services
-from jobd.worker.wire import BootFailed, Plan
+from jobd.core.settings import Settings
+from jobd.daemon.services import Services
+from jobd.daemon.supervisor import Supervisor
+from jobd.worker.wire import BootFailed
 
 
 class Release:
-    def __init__(self, services: Services, settings: Settings) -> None:
+    def __init__(self, services: Services, settings: Settings, before: "Release | None" = None) -> None:
         self.settings = settings
-        self.pools = [
-            Pool(services, Plan(settings, supervisor, queues, services.daemon_id), size)
-            for supervisor in settings.supervisors.values()
-            for queues, size in _layout(supervisor)
-        ]
+        self._supervisors = [Supervisor(services, settings, own) for own in settings.supervisors.values()]
+        self.pools = [pool for supervisor in self._supervisors for pool in supervisor.pools]
+        for supervisor in self._supervisors:
+            supervisor.take_over_from(before.pools if before else [])
 
     def is_up(self) -> bool:
-        return all(len(pool.crew.available()) >= pool.crew.size for pool in self.pools)
+        return all(pool.crew.is_up() for pool in self.pools)
 
     def boot_failure(self) -> BootFailed | None:
         return next((pool.crew.boot_failure for pool in self.pools if pool.crew.boot_failure), None)
 
     def tick(self, now: float) -> float:
-        return min(pool.tick(now) for pool in self.pools)
+        return min(supervisor.tick(now) for supervisor in self._supervisors)
 
     def close(self) -> None:
         for pool in self.pools:
             pool.close()
 
-    def abort(self) -> None:
-        for pool in self.pools:
-            for worker in pool.crew.workers:
-                worker.kill("stop")
-
     def is_gone(self) -> bool:
         return all(pool.closed and not pool.crew.workers for pool in self.pools)
-
-
-def _layout(supervisor: SupervisorSettings) -> list[tuple[tuple[str, ...], int]]:
-    return [(supervisor.queues, supervisor.max_processes)]

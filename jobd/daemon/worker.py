@@ -17,12 +17,22 @@ from jobd.daemon.loop import Loop
 from jobd.daemon.spawning import spawn_worker
 from jobd.worker import leftovers
 from jobd.worker.lifeline import kill_group_on_close
-from jobd.worker.wire import SEND, START_BY, STARTED, TICKET_SIZE, BootFailed, Plan, Report, slot_headers
+from jobd.worker.wire import (
+    SEND,
+    START_BY,
+    STARTED,
+    TICKET_SIZE,
+    BootFailed,
+    Plan,
+    Report,
+    slot_headers,
+    stop_flag_of,
+)
 
 _decode_reports = msgspec.json.Decoder(Report).decode_lines
 _LONGEST_LINE = 16384
 
-KillCause = Literal["timeout", "stop"]
+KillCause = Literal["timeout", "stop", "cancel"]
 
 
 class Owner(Protocol):
@@ -43,6 +53,7 @@ class Worker:
         self.last_report: Report | None = None
         """A failed attempt that left something running, which counts only once the worker is gone."""
         self.killed_for: KillCause | None = None
+        self.holding = False
         self.exit_code = 0
         self.spawned_at = time.monotonic()
         self.last_output: deque[str] = deque(maxlen=5)
@@ -60,8 +71,9 @@ class Worker:
 
             slots = os.memfd_create("jobd-slots")
             theirs.callback(os.close, slots)
-            os.ftruncate(slots, slot_count * TICKET_SIZE)
-            self._headers = slot_headers(memoryview(mmap.mmap(slots, 0)), slot_count)
+            os.ftruncate(slots, slot_count * TICKET_SIZE + 1)
+            memory = memoryview(mmap.mmap(slots, 0))
+            self._headers, self.stop_flag = slot_headers(memory, slot_count), stop_flag_of(memory)
             self._reports, reports = pair(*os.pipe())
             self._output, output = pair(*os.pipe())
             our_lifeline, lifeline = pair(*(end.detach() for end in socket.socketpair()))
@@ -80,15 +92,11 @@ class Worker:
 
     @property
     def available(self) -> bool:
-        return self.catalog is not None and not self.leaving and not self.killed_for
+        return self.catalog is not None and not self.leaving and not self.killed_for and not self.holding
 
-    def slots(self) -> dict[int, float]:
+    def slots(self, or_start_by: bool = False) -> dict[int, float]:
         """The send number in each slot, with when its job started, or 0. A slot may name a finished job."""
-        return {int(header[SEND]): header[STARTED] for header in self._headers}
-
-    def unstarted(self) -> list[tuple[int, float]]:
-        """The send number in each slot whose job isn't running, with when it had to start."""
-        return [(int(header[SEND]), header[START_BY]) for header in self._headers if not header[STARTED]]
+        return {int(slot[SEND]): slot[STARTED] or or_start_by * slot[START_BY] for slot in self._headers}
 
     def kill(self, cause: KillCause) -> None:
         self.killed_for = self.killed_for or cause

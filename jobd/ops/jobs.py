@@ -1,25 +1,32 @@
-"""Looking at stored jobs, and retrying or forgetting failed ones.
+"""Looking at stored jobs, and retrying, forgetting or cancelling them.
 
 Work on many jobs goes a page to a request: the caller passes each reply's `cursor` to the next.
 """
 
+import time
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from jobd.core.errors import JobdError
 from jobd.core.records import Listed, State, Stored
 from jobd.ops import views
+from jobd.ops.orders import CANCEL, give_orders
 from jobd.ops.requests import PAGE, Ids, StoreRequest
-from jobd.store.contract import CLAIM_BYTES, Selection, Store
+from jobd.store.contract import CLAIM_BYTES, Cell, Selection, Store
+
+_ORDER_LASTS = 7 * 86_400_000
+_TIME_TO_STOP = 3
 
 
 class Show(StoreRequest):
     id: str
 
     def perform(self, store: Store) -> dict[str, Any]:
-        return views.detail(lookup(store, self.id))
+        for job in store.get([resolve(store, self.id)]):
+            return views.detail(job)
+        raise JobdError(f"job {self.id} has just ended")
 
 
 class List(StoreRequest):
@@ -36,19 +43,34 @@ class List(StoreRequest):
         return {"jobs": jobs, "cursor": page.cursor}
 
 
-class _OnFailed(StoreRequest):
+class Groups(StoreRequest):
+    selection: Selection = Selection()
+    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
+
+    def perform(self, store: Store) -> list[dict[str, Any]]:
+        return [views.group(group) for group in store.failure_groups(self.selection, self.limit)]
+
+
+class _OnJobs(StoreRequest):
     """On the jobs named by `ids`, or else on the next page of the selection."""
+
+    STATE: ClassVar[State] = "failed"
 
     ids: Ids | None = None
     selection: Selection = Selection()
     cursor: str | None = None
 
     def apply(self, store: Store, ids: list[str]) -> list[str]:
-        raise NotImplementedError
+        """Returns the ids that it worked for."""
+        return store.remove(ids, self.STATE)
+
+    def why_not(self, store: Store, job_id: str) -> str:
+        state = next((job.state for job in store.get([job_id])), "gone")
+        return f"job {job_id} is {state}, not {self.STATE}"
 
     def perform(self, store: Store) -> dict[str, Any]:
         if self.ids is None:
-            page = store.page("failed", self.selection, self.cursor, PAGE)
+            page = store.page(self.STATE, self.selection, self.cursor, PAGE)
             return {
                 "ids": self.apply(store, [job.id for job in page.jobs]),
                 "errors": [],
@@ -57,36 +79,64 @@ class _OnFailed(StoreRequest):
         wanted, errors = {}, []
         for prefix in self.ids:
             try:
-                job = lookup(store, prefix)
-                wanted[job.id] = job.state
+                wanted[resolve(store, prefix)] = True
             except JobdError as error:
                 errors.append(str(error))
         done = self.apply(store, list(wanted))
-        errors += [
-            f"job {job_id} is {'no longer' if state == 'failed' else f'{state}, not'} failed"
-            for job_id, state in wanted.items()
-            if job_id not in done
-        ]
+        errors += [self.why_not(store, job_id) for job_id in wanted if job_id not in done]
         return {"ids": done, "errors": errors, "cursor": None}
 
 
-class Retry(_OnFailed):
+class Retry(_OnJobs):
     def apply(self, store: Store, ids: list[str]) -> list[str]:
         return store.revive(ids)
 
 
-class Forget(_OnFailed):
+class Forget(_OnJobs):
+    pass
+
+
+class Cancel(_OnJobs):
+    """With a selection, this is `clear`."""
+
+    STATE: ClassVar[State] = "waiting"
+
+    force: bool = False
+
     def apply(self, store: Store, ids: list[str]) -> list[str]:
-        return store.remove(ids, "failed")
+        removed = super().apply(store, ids)
+        if not self.force:
+            return removed
+        running = [job.id for job in store.get(ids) if job.state == "running"]
+        give_orders(store, *(Cell(CANCEL + job_id, "1", _ORDER_LASTS) for job_id in running))
+        left, deadline = running, time.monotonic() + _TIME_TO_STOP
+        while left and time.monotonic() < deadline:
+            time.sleep(0.02)
+            for state in ("waiting", "failed"):  # its attempt may have ended before its daemon heard
+                store.remove(left, state)
+            left = [job.id for job in store.get(left)]
+        stopped = [job_id for job_id in running if job_id not in left]
+        store.write(*(Cell(CANCEL + job_id, None) for job_id in stopped))
+        return removed + stopped
+
+    def why_not(self, store: Store, job_id: str) -> str:
+        reason = super().why_not(store, job_id)
+        if " running," not in reason:
+            return reason
+        if self.force:
+            return (
+                f"job {job_id} is held by a daemon that has not answered; it is cancelled when one gets to it"
+            )
+        return f"{reason}; --force stops it"
 
 
-def lookup(store: Store, prefix: str) -> Stored:
+def resolve(store: Store, prefix: str) -> str:
     ids = store.find(prefix.lower(), 2) if prefix.isalnum() else []
     if len(ids) > 1:
         raise JobdError(f"more than one job's id starts with {prefix!r}; give more of it")
-    for job in store.get(ids):
-        return job
-    raise JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been forgotten")
+    if not ids:
+        raise JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been removed")
+    return ids[0]
 
 
 def whole(store: Store, jobs: Sequence[Listed]) -> Iterator[Stored]:

@@ -8,15 +8,17 @@ from typing import Any
 import msgspec
 
 from jobd.core.errors import JobdError, exit_code
-from jobd.ops.jobs import Forget, List, Retry, Show
-from jobd.ops.queues import Queues
-from jobd.ops.requests import Health, Request, Status, StoreRequest, Terminate
+from jobd.ops.jobs import Cancel, Forget, Groups, List, Retry, Show
+from jobd.ops.queues import Pause, Queues
+from jobd.ops.requests import Health, Reload, Request, Status, StoreRequest, Terminate
 from jobd.store.contract import Store
 
 SOCKET_NAME = "jobd.sock"
 MAX_REQUEST = 2**17
 
-_REQUESTS = Status | Health | Terminate | Queues | Show | List | Retry | Forget
+_REQUESTS = (
+    Status | Health | Terminate | Reload | Queues | Pause | Show | List | Groups | Retry | Forget | Cancel
+)
 _decode_request = msgspec.json.Decoder(_REQUESTS).decode
 
 
@@ -44,6 +46,8 @@ def answer(request: StoreRequest, store: Store) -> Reply:
         return Reply(store.label, request.perform(store))
     except JobdError as error:
         return refusal(store.label, error)
+    except Exception as error:  # such as from a made-up cursor: no request may end the daemon
+        return refusal(store.label, JobdError(f"{type(error).__name__}: {error}"))
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from jobd.store.contract import Store
 
 PAGE = 1000
+RELOAD_WITHIN = 120
 Ids = Annotated[list[str], Meta(max_length=PAGE)]
 
 
@@ -31,3 +32,7 @@ class Health(Request):
 
 class Terminate(Request):
     """The connection stays open until the daemon has exited."""
+
+
+class Reload(Request):
+    """Answered once the new release has taken over, or been refused."""

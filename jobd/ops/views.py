@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobd.core.masking import masked
-from jobd.core.records import Stored, history_of, progress_of
+from jobd.core.records import FailureGroup, Stored, history_of, progress_of
 
 
 def timestamp(ms: int) -> str:
@@ -38,3 +38,8 @@ def detail(job: Stored) -> dict[str, Any]:
         for attempt in history_of(job)
     ]
     return summary(job) | {"state": job.state, "history": history}
+
+
+def group(group: FailureGroup) -> dict[str, Any]:
+    about = {"job": group.job, "queue": group.queue, "error": group.pattern}
+    return about | {"count": group.count, "last_failed_at": timestamp(group.last_failed_at)}

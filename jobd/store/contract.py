@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from jobd.core.errors import ConfigError, QueueFull
 from jobd.core.leases import ItemLease
-from jobd.core.records import Claimed, Counts, Listed, Move, NewJob, State, Stored, to_json
+from jobd.core.records import Claimed, Counts, FailureGroup, Listed, Move, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
 
 FORMAT = 1
@@ -82,6 +82,8 @@ class Selection(Struct, frozen=True):
     job: str | None = None
     since: int | None = None
     """For failed jobs: the earliest time of failure."""
+    error: str | None = None
+    """For failed jobs: how the pattern of the error starts."""
 
 
 class Page(Struct):
@@ -125,6 +127,10 @@ class Store(ABC):
     @abstractmethod
     def page(self, state: State, selection: Selection, cursor: str | None, limit: int) -> Page:
         """Failed jobs come newest first, so a walk never meets a job that has failed again."""
+
+    @abstractmethod
+    def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
+        """The largest first."""
 
     @abstractmethod
     def find(self, id_prefix: str, limit: int) -> list[str]:

@@ -1,12 +1,16 @@
 """From a delivered job to a call, and from what the call raised to a setback."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, cast
 
 import msgspec
 
+from jobd.client.hooks import enter_middlewares, middlewares
 from jobd.client.jobs import Job, registry
+from jobd.client.run import Run, running
 from jobd.core.catalog import timeout_fault
 from jobd.core.errors import Fail, InvalidPayload, JobTimeout, Release
 from jobd.core.masking import masked, scrub
@@ -69,6 +73,32 @@ def _prepare(name: str, body: bytes, supervisor: SupervisorSettings) -> Prepared
     except Exception as error:  # from the application's types, such as a dataclass's __post_init__
         return setback_from(error, job, body)
     return job, args, kwargs, timeout
+
+
+def call_job(run: Run, prepared: Prepared) -> Any:
+    """In a context of its own. An async job's result has yet to be awaited."""
+    job, args, kwargs, _ = prepared
+    running.set(run)
+    if not middlewares:
+        return job.function(*args, **kwargs)
+    if job.is_async:
+        return _await_wrapped(run, prepared)
+    with ExitStack() as stack:
+        enter_middlewares(stack, run)
+        result = job.function(*args, **kwargs)
+        return _await_then_exit(result, stack.pop_all()) if inspect.isawaitable(result) else result
+
+
+async def _await_wrapped(run: Run, prepared: Prepared) -> Any:
+    job, args, kwargs, _ = prepared
+    with ExitStack() as stack:
+        enter_middlewares(stack, run)
+        return await job.function(*args, **kwargs)
+
+
+async def _await_then_exit(result: Awaitable[Any], stack: ExitStack) -> Any:
+    with stack:
+        return await result
 
 
 def setback_from(error: BaseException, job: Job[..., Any], body: bytes) -> Setback:

@@ -13,18 +13,21 @@ from typing import NoReturn
 import msgspec
 from setproctitle import setproctitle
 
+from jobd.client.run import stop_flag
 from jobd.core.errors import ConfigError
 from jobd.core.version import __version__
 from jobd.worker import leftovers
 from jobd.worker.channel import Channel
 from jobd.worker.explain import explain
 from jobd.worker.kill_timer import KillTimer
+from jobd.worker.lifecycle import Lifecycle
 from jobd.worker.lifeline import kill_group_on_close
 from jobd.worker.loading import load_jobs
 from jobd.worker.serial import SerialRunner
 from jobd.worker.wire import BootFailed, Hello, Plan, Report
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOP_HOOKS_WITHIN = 30
 _EXIT_WITHIN = 5
 
 
@@ -38,8 +41,12 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
     os.environ[leftovers.MARK] = f"{plan.daemon_id}/{os.getpid()}/"
     channel = Channel(descriptors, supervisor.concurrency)
     kill_timer = KillTimer()
+    lifecycle = Lifecycle(supervisor.concurrency)
+    stop_flag[0] = channel.stop_flag
+    _set_priority(supervisor.nice)
     try:
         catalog = load_jobs(plan.settings)
+        lifecycle.start()
     except ConfigError as error:
         channel.report(Report(0, news=BootFailed(str(error), misconfigured=True)))
     except BaseException as error:
@@ -49,8 +56,23 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
         _ignore_stop_signals()  # again, in case an import took them
         logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
         channel.report(Report(0, news=Hello(catalog)))
-        SerialRunner(channel, supervisor, kill_timer).work()
+        if supervisor.concurrency == 1:
+            SerialRunner(channel, supervisor, kill_timer, lifecycle).work()
+        else:
+            from jobd.worker.concurrent import ConcurrentRunner
+
+            ConcurrentRunner(channel, supervisor, kill_timer, lifecycle.tasks).work()
+        kill_timer.set_no_later_than(time.monotonic() + _STOP_HOOKS_WITHIN)
+        lifecycle.stop()
     _exit(kill_timer)
+
+
+def _set_priority(nice: int) -> None:
+    try:
+        if nice:
+            os.setpriority(os.PRIO_PROCESS, 0, nice)
+    except PermissionError:
+        print(f"nice: {nice} is not in effect: this user may not raise a process's priority")
 
 
 def _exit(kill_timer: KillTimer) -> NoReturn:

@@ -2,33 +2,37 @@
 
 import contextvars
 import inspect
+import math
 import os
+import select
 import signal
 from time import monotonic
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jobd.client.run import Run, running
+from jobd.client.run import Run
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
 from jobd.worker import leftovers
-from jobd.worker.attempt import Prepared, Preparer, setback_from, timed_out
+from jobd.worker.attempt import Preparer, call_job, setback_from, timed_out
 from jobd.worker.channel import Channel
 from jobd.worker.kill_timer import KillTimer
+from jobd.worker.lifecycle import Lifecycle
+from jobd.worker.recycling import Recycling
 from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, TIMER_SLACK, Delivery, Leaving, Report
-
-if TYPE_CHECKING:
-    from jobd.worker.tasks import Tasks
 
 
 class SerialRunner:
-    def __init__(self, channel: Channel, supervisor: SupervisorSettings, kill_timer: KillTimer) -> None:
+    def __init__(
+        self, channel: Channel, supervisor: SupervisorSettings, kill_timer: KillTimer, lifecycle: Lifecycle
+    ) -> None:
         self._channel = channel
         self._supervisor = supervisor
         self._prepare = Preparer(supervisor).prepare
         self._kill_timer = kill_timer
         self._context = contextvars.copy_context()
-        self._tasks: Tasks | None = None
+        self._lifecycle = lifecycle
+        self._recycling = Recycling(supervisor)
         self._in_job = False
         self._forked = False
         self._timeout = 0.0
@@ -36,14 +40,13 @@ class SerialRunner:
         os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
 
     def work(self) -> None:
-        channel = self._channel
+        channel, recycling = self._channel, self._recycling
         header = channel.headers[0]
         while True:
-            delivery = channel.receive(0, False)
-            if delivery is None:
+            delivery = channel.receive(0, False) or self._wait()
+            if isinstance(delivery, Leaving):
                 self._clear_timers()
-                if (delivery := channel.receive(0, True)) is None:
-                    return
+                return channel.report(Report(0, news=delivery))
             started = monotonic()
             if started > header[START_BY]:
                 setback: Setback | None = Setback("unstarted")
@@ -56,11 +59,26 @@ class SerialRunner:
                 return channel.report(report)
             channel.report(report)
             header[STARTED] = 0
+            if recycling.applies:
+                recycling.jobs += 1
+                if cause := recycling.cause():
+                    self._clear_timers()
+                    return channel.report(Report(0, news=Leaving(cause)))
+
+    def _wait(self) -> Delivery | Leaving:
+        self._clear_timers()
+        ends_at = self._recycling.ends_at
+        while (delivery := self._channel.receive(0, ends_at == math.inf)) is None:
+            waiter = select.poll()
+            waiter.register(self._channel.line, select.POLLIN)
+            if not waiter.poll(min(max(0, ends_at - monotonic()), 86400) * 1000) and monotonic() >= ends_at:
+                return Leaving("max_time")
+        return delivery
 
     def _left_something(self, setback: Setback, started: float) -> bool:
         """It could meet the job's next attempt; and if it is killed, later jobs may miss it."""
         return setback.kind in ("exception", "timeout", "release") and (
-            (self._tasks is not None and self._tasks.cancelled_strays)
+            ((tasks := self._lifecycle.tasks_if_used) is not None and tasks.cancelled_strays)
             or leftovers.threads_may_be_working(started, setback.kind == "timeout")
             or bool(leftovers.own_since(started))
         )
@@ -79,7 +97,11 @@ class SerialRunner:
                 self._in_job = True
                 if prepared[3] != self._timeout:
                     self._set_alarm(prepared[3])
-                self._context.copy().run(self._call, run, prepared, started)
+                context = self._context.copy()
+                result = context.run(call_job, run, prepared)
+                if result is not None and inspect.isawaitable(result):
+                    tasks = self._lifecycle.tasks
+                    tasks.run(tasks.within(result, prepared[3], started), context)
             finally:
                 self._in_job = False
         except BaseException as error:
@@ -89,21 +111,6 @@ class SerialRunner:
         if self._forked:  # a job's child has run off the end of the job
             os._exit(0)
         return None
-
-    def _call(self, run: Run, prepared: Prepared, started: float) -> None:
-        job, args, kwargs, timeout = prepared
-        running.set(run)
-        result = job.function(*args, **kwargs)
-        if result is not None and inspect.isawaitable(result):
-            tasks = self.tasks()
-            tasks.run(tasks.within(result, timeout, started))
-
-    def tasks(self) -> "Tasks":
-        if self._tasks is None:
-            from jobd.worker.tasks import Tasks  # only async code pays for importing asyncio
-
-            self._tasks = Tasks(1)
-        return self._tasks
 
     def _set_alarm(self, timeout: float) -> None:
         self._timeout = timeout
@@ -118,7 +125,8 @@ class SerialRunner:
     def _on_alarm(self, _signal: int, _frame: FrameType | None) -> Any:
         if not self._in_job:
             return
-        if self._tasks is not None and self._tasks.loop.is_running() and not self._tasks.is_in_task():
+        tasks = self._lifecycle.tasks_if_used
+        if tasks is not None and tasks.loop.is_running() and not tasks.is_in_task():
             return  # the job is awaiting something, and its own timer cancels it
         self._in_job = False
         raise timed_out(self._timeout)

@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any
 
 from jobd.worker.attempt import timed_out
@@ -19,6 +19,10 @@ def _adopt(work: _Work) -> Any:
         offspring.add(work)
         work.add_done_callback(offspring.discard)
     return work
+
+
+async def _awaited(work: Awaitable[Any]) -> Any:
+    return await work
 
 
 class _Executor(concurrent.futures.ThreadPoolExecutor):
@@ -36,8 +40,8 @@ class Tasks:
         self.cancelled_strays = False
         """One of them may have served a client that later jobs share, so the worker should be replaced."""
 
-    def run(self, work: Awaitable[Any]) -> Any:
-        task = asyncio.ensure_future(work, loop=self.loop)
+    def run(self, work: Awaitable[Any], context: Context | None = None) -> Any:
+        task = self.loop.create_task(_awaited(work), context=context)
         task.add_done_callback(lambda _: self.loop.stop())
         while True:
             # These two leave the loop from whichever task raises them, and are also that task's result.

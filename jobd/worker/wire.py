@@ -22,6 +22,8 @@ STARTED, SEND, START_BY, SIZE, OFFSET = range(5)
 `INLINE` is at OFFSET in the pool's spool."""
 INLINE = TICKET_SIZE - HEADER.size
 TICKET = struct.Struct(f"{HEADER.format}{INLINE}s")
+RETIRE = TICKET.pack(0, -1, 0, 0, 0, b"")
+"""Only a worker that asks for a job can read it, so no job is cut short."""
 
 KILL_GRACE = 0.2
 """How long after the supervisor timeout a worker's own kernel timer fires, if the daemon has not acted."""
@@ -41,7 +43,8 @@ class Delivery(Struct, array_like=True, gc=False):
     queue: str
     name: str
     body: bytes
-    attempt: int = 1
+    attempt: int
+    alone: bool
 
 
 class Hello(Struct, tag=True):
@@ -57,17 +60,31 @@ class Leaving(Struct, tag=True):
     cause: str
 
 
+class Holding(Struct, tag=True):
+    """The worker takes no jobs for now, or does again."""
+
+    holding: bool
+
+
+News = Hello | BootFailed | Leaving | Holding
+
+
 class Report(Struct, array_like=True, gc=False):
     """One line of JSON on a worker's report pipe: how a job ended, or, with send 0, news of the worker."""
 
     send: int
     seconds: float = 0
     setback: Setback | None = None
-    news: Hello | BootFailed | Leaving | None = None
+    news: News | None = None
 
 
 def slot_headers(memory: memoryview, count: int) -> list["memoryview[float]"]:
     return [memory[n * TICKET_SIZE :][: HEADER.size].cast("d") for n in range(count)]
+
+
+def stop_flag_of(memory: memoryview) -> memoryview:
+    """The byte after the slots."""
+    return memory[-1:]
 
 
 def reopen_without_blocking(pipe: int) -> int:

@@ -15,12 +15,14 @@ CREATE TABLE $jobs (
     lost INTEGER NOT NULL DEFAULT 0,
     reason TEXT,
     error TEXT,
+    pattern TEXT,
     progress TEXT,
     history TEXT,
     body TEXT NOT NULL
 );
 CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, due_at);
 CREATE INDEX "$name.jobs_failed" ON $jobs (state, due_at) WHERE state = $failed;
+CREATE INDEX "$name.jobs_by_error" ON $jobs (state, queue, name, pattern, due_at) WHERE state = $failed;
 
 -- Triggers keep the sizes, so no way in or out can forget them.
 CREATE TABLE $sizes (

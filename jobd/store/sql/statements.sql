@@ -26,7 +26,8 @@ UPDATE $jobs AS job SET
     progress = coalesce(given.value->>3, progress),
     history = coalesce(given.value->>4, history),
     reason = given.value->>5,
-    error = given.value->>6
+    error = given.value->>6,
+    pattern = given.value->>7
 FROM $rows(:moves) AS given WHERE job.id = given.value->>0 AND job.lease = given.value->>1;
 
 -- name: next_due
@@ -46,18 +47,31 @@ UPDATE $jobs SET state = $waiting, lost = lost + 1
 WHERE seq IN (SELECT seq FROM $jobs WHERE state = $running AND lease_until <= $now LIMIT 5000 $skip_locked);
 
 -- name: counts
-WITH size AS (SELECT queue, sum(live) AS live, sum(failed) AS failed FROM $sizes GROUP BY queue)
-SELECT queue, CAST(live AS BIGINT), CAST(failed AS BIGINT),
-    (SELECT count(*) FROM $jobs WHERE state = $running AND queue = size.queue),
-    (SELECT count(*) FROM $jobs WHERE state = $waiting AND queue = size.queue AND due_at > $now),
+-- Counting takes time, so of ready and delayed jobs it counts the ready if they are few.
+WITH size AS MATERIALIZED (
+    SELECT queue, CAST(sum(live) AS BIGINT) AS live, CAST(sum(failed) AS BIGINT) AS failed,
+        (SELECT count(*) FROM $jobs WHERE state = $running AND queue = part.queue) AS running,
+        (SELECT count(*) FROM (
+            SELECT 1 FROM $jobs WHERE state = $waiting AND queue = part.queue AND due_at <= $now LIMIT 1000
+        ) AS few) AS ready
+    FROM $sizes AS part GROUP BY queue)
+SELECT queue, live, failed, running,
+    CASE WHEN ready < 1000 THEN live - running - ready
+         ELSE (SELECT count(*) FROM $jobs WHERE state = $waiting AND queue = size.queue AND due_at > $now) END,
     (SELECT $now - min(due_at) FROM $jobs WHERE state = $waiting AND queue = size.queue)
 FROM size WHERE live > 0 OR failed > 0;
 
 -- name: page_failed
 SELECT id, queue, name, state, due_at, size, reason, error, seq FROM $jobs
 WHERE state = $failed AND (due_at, seq) < (:due_at, :seq) AND due_at >= :since
-  AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name)
+  AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name) AND substr(pattern, 1, length(:error)) = :error
 ORDER BY due_at DESC, seq DESC LIMIT :limit;
+
+-- name: failure_groups
+SELECT queue, name, pattern, count(*), max(due_at) FROM $jobs
+WHERE state = $failed AND due_at >= :since
+  AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name) AND substr(pattern, 1, length(:error)) = :error
+GROUP BY queue, name, pattern ORDER BY 4 DESC, 5 DESC LIMIT :limit;
 
 -- name: page_live
 -- Names are filtered by the caller, so that a rare one can't make this scan a whole queue.
@@ -73,7 +87,8 @@ SELECT id, queue, name, state, due_at, size, reason, error, $body, lease, progre
 FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids));
 
 -- name: revive
-UPDATE $jobs SET state = $waiting, due_at = $now, lost = 0, progress = NULL, reason = NULL, error = NULL
+UPDATE $jobs SET state = $waiting, due_at = $now, lost = 0, progress = NULL, reason = NULL, error = NULL,
+    pattern = NULL
 WHERE id IN (SELECT value FROM $texts(:ids)) AND +state = $failed
 RETURNING id, queue;
 

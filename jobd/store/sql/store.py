@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, cast
 
-from msgspec import json
+from msgspec import json, structs
 
-from jobd.core.records import Claimed, Counts, Listed, NewJob, State, Stored, to_json
+from jobd.core.records import Claimed, Counts, FailureGroup, Listed, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
 from jobd.store.contract import CLAIM_BYTES, Change, Claim, Exchanged, Page, Selection, Store
 from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
@@ -75,7 +75,7 @@ class SQLStore(Store):
         queue, job = selection.queue, selection.job
         if state == "failed":
             _, due_at, seq = json.decode(cursor) if cursor else ("", _FAR, 0)
-            where = {"queue": queue, "job": job, "since": selection.since or 0}
+            where = _among_failed(selection)
             rows = self._one("read", "page_failed", due_at=due_at, seq=seq, limit=limit, **where)
         else:
             first, due_at, seq = json.decode(cursor) if cursor else (queue or "", -_FAR, 0)
@@ -85,6 +85,10 @@ class SQLStore(Store):
             [Listed(*_with_state(row[:-1])) for row in rows if job in (None, row[2])],
             to_json((rows[-1][1], rows[-1][4], rows[-1][-1])) if len(rows) == limit else None,
         )
+
+    def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
+        rows = self._one("read", "failure_groups", limit=limit, **_among_failed(selection))
+        return [FailureGroup(*row) for row in rows]
 
     def find(self, id_prefix: str, limit: int) -> list[str]:
         return [row[0] for row in self._one("read", "find", prefix=id_prefix, limit=limit)]
@@ -130,6 +134,10 @@ def _steps_of(change: Change) -> Iterator[Step]:
         yield Step("move", {"moves": to_json(change.moves)}, len(change.moves))
     if change.jobs:
         yield Step("insert", {"jobs": to_json(change.jobs)})
+
+
+def _among_failed(selection: Selection) -> dict[str, Any]:
+    return structs.asdict(selection) | {"since": selection.since or 0, "error": selection.error or ""}
 
 
 def _claimed(rows: Rows, lease: str) -> list[Claimed]:

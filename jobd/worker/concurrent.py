@@ -1,0 +1,170 @@
+"""Running several jobs at a time: async ones on the event loop, plain ones on threads.
+
+All of the state here belongs to the loop's thread.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from jobd.client.run import Run
+from jobd.core.errors import JobTimeout
+from jobd.core.retry import Setback
+from jobd.core.settings import SupervisorSettings
+from jobd.worker import leftovers
+from jobd.worker.attempt import Prepared, Preparer, call_job, setback_from, timed_out
+from jobd.worker.channel import Channel
+from jobd.worker.kill_timer import KillTimer
+from jobd.worker.recycling import Recycling
+from jobd.worker.tasks import Tasks
+from jobd.worker.threads import ThreadCall
+from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, Delivery, Holding, Leaving, Report
+
+_READS_IN_A_ROW = 8
+"""Few enough that the pool's other workers get their share of a burst."""
+_TIME_TO_UNWIND = 0.05
+
+
+class ConcurrentRunner:
+    def __init__(
+        self, channel: Channel, supervisor: SupervisorSettings, kill_timer: KillTimer, tasks: Tasks
+    ) -> None:
+        self._channel = channel
+        self._supervisor = supervisor
+        self._kill_timer = kill_timer
+        self._tasks = tasks
+        self._loop = tasks.loop
+        self._prepare = Preparer(supervisor).prepare
+        self._recycling = Recycling(supervisor)
+        self._threads = ThreadPoolExecutor(supervisor.concurrency, "job")
+        self._context = contextvars.copy_context()
+        self._free = list(range(supervisor.concurrency))
+        self._running: dict[int, asyncio.Task[None]] = {}
+        """By slot, oldest first."""
+        self._in_job_code: set[int] = set()
+        self._holds: set[int] = set()
+        """The slots whose jobs must end before this worker takes another."""
+        self._holding = self._reading = self._leaving = False
+        self._finished = self._loop.create_future()
+
+    def work(self) -> None:
+        if self._recycling.ends_at < math.inf:
+            self._loop.call_at(self._recycling.ends_at, self._leave, "max_time")
+        self._update()
+        self._tasks.run(self._finished)
+
+    def _update(self) -> None:
+        if self._holding != bool(self._holds):
+            self._holding = not self._holding
+            self._channel.report(Report(0, news=Holding(self._holding)))
+        if self._reading != bool(self._free and not self._holding and not self._leaving):
+            self._reading = not self._reading
+            if self._reading:
+                self._loop.add_reader(self._channel.line, self._read)
+            else:
+                self._loop.remove_reader(self._channel.line)
+        if self._leaving and not self._running and not self._finished.done():
+            self._finished.set_result(None)
+
+    def _leave(self, cause: str) -> None:
+        if not self._leaving:
+            self._leaving = True
+            self._channel.report(Report(0, news=Leaving(cause)))
+        self._update()
+
+    def _hold_for(self, *slots: int) -> None:
+        self._holds.update(slots)
+        self._update()
+
+    def _read(self) -> None:
+        for _ in range(_READS_IN_A_ROW):
+            delivery = self._channel.receive(self._free[-1], False) if self._reading else None
+            if delivery is None:
+                return
+            if isinstance(delivery, Leaving):
+                return self._leave(delivery.cause)
+            self._start(self._free[-1], delivery)
+
+    def _start(self, slot: int, delivery: Delivery) -> None:
+        header, started = self._channel.headers[slot], monotonic()
+        crowded = delivery.alone and bool(self._running)
+        if crowded or started > header[START_BY]:
+            self._channel.report(Report(int(header[SEND]), setback=Setback("unstarted")))
+            return self._hold_for(*self._running if crowded else ())
+        header[STARTED] = started
+        self._running[self._free.pop()] = self._loop.create_task(
+            self._run(slot, delivery, started), context=self._context.copy()
+        )
+        if len(self._running) == 1:
+            self._set_kill_timer()
+        self._recycling.jobs += 1
+        if self._recycling.jobs == self._supervisor.max_jobs:
+            self._leave("max_jobs")
+        self._hold_for(*[slot] if delivery.alone else ())
+
+    def _set_kill_timer(self) -> None:
+        oldest = next(iter(self._running), None)
+        started = None if oldest is None else self._channel.headers[oldest][STARTED]
+        self._kill_timer.set(started + self._supervisor.timeout + KILL_GRACE if started else 0)
+
+    async def _run(self, slot: int, delivery: Delivery, started: float) -> None:
+        prepared = self._prepare(delivery.name, delivery.body)
+        setback = prepared if isinstance(prepared, Setback) else await self._attempt(slot, delivery, prepared)
+        header = self._channel.headers[slot]
+        self._channel.report(Report(int(header[SEND]), monotonic() - started, setback))
+        header[STARTED] = 0
+        was_oldest = next(iter(self._running)) == slot
+        del self._running[slot]
+        if was_oldest:
+            self._set_kill_timer()
+        self._free.append(slot)
+        self._holds.discard(slot)
+        if self._recycling.applies and (cause := self._recycling.cause()):
+            self._leave(cause)
+        self._update()
+
+    async def _attempt(self, slot: int, delivery: Delivery, prepared: Prepared) -> Setback | None:
+        job, _, _, timeout = prepared
+        started = self._channel.headers[slot][STARTED]
+        call = partial(call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt), prepared)
+        overdue = self._loop.call_at(started + timeout + _TIME_TO_UNWIND, self._hold_for, slot)
+        self._in_job_code.add(slot)
+        error: BaseException | None = None
+        try:
+            result, error = (call(), None) if job.is_async else await self._on_thread(call, timeout, started)
+            if result is not None and inspect.isawaitable(result):
+                await self._tasks.within(result, timeout, started)
+        except BaseException as raised:
+            error = raised
+        overdue.cancel()
+        self._in_job_code.discard(slot)
+        if error is None:
+            return None
+        await self._clear_up(slot, started)
+        return setback_from(error, job, delivery.body)
+
+    async def _on_thread(self, call: Any, timeout: float, started: float) -> tuple[Any, BaseException | None]:
+        thread_call = ThreadCall(partial(contextvars.copy_context().run, call))
+        alarm = self._loop.call_at(started + timeout, thread_call.interrupt)
+        result, error = await self._loop.run_in_executor(self._threads, thread_call.run)
+        alarm.cancel()
+        if isinstance(error, JobTimeout):
+            error.args = timed_out(timeout).args
+        return result, error
+
+    async def _clear_up(self, slot: int, started: float) -> None:
+        """A subprocess doesn't say which job started it, so none is killed while another job may own it."""
+        killed = False
+        while strays := leftovers.own_since(started):
+            self._hold_for(slot)
+            if not self._in_job_code:
+                leftovers.kill_all(strays)
+                killed = True
+            await asyncio.sleep(0.02)
+        if killed or self._tasks.cancelled_strays:
+            self._leave("leftovers")
