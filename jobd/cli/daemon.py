@@ -1,4 +1,4 @@
-"""Starting and stopping the daemon."""
+"""Starting, reloading and stopping the daemon."""
 
 import os
 import select
@@ -6,7 +6,7 @@ import sys
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
 from jobd import config
 from jobd.cli import output
@@ -15,9 +15,10 @@ from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.errors import JobdError
 from jobd.core.records import to_json
+from jobd.core.text import printable
 from jobd.core.units import show_seconds
 from jobd.daemon.options import RunOptions
-from jobd.ops.requests import Terminate
+from jobd.ops.requests import Reload, Terminate
 
 
 class LogFormat(StrEnum):
@@ -31,17 +32,54 @@ def run(
     drain_timeout: Annotated[
         float | None, duration_option("Put back jobs that are still running this long after a stop request.")
     ] = None,
+    until_empty: Annotated[
+        bool, Option("--until-empty", help="Exit once no job is ready or running.")
+    ] = False,
+    only: Annotated[
+        list[str] | None, Option(metavar="SUPERVISOR...", help="Run just these supervisors.")
+    ] = None,
+    # An option takes one word, so those after the first arrive as arguments.
+    more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    watch: Annotated[bool, Option("--watch", help="Reload when files change, for development.")] = False,
 ) -> None:
     """Run the daemon in the foreground."""
     if sys.platform != "linux":
         raise JobdError(f"the daemon runs only on Linux, and this is {sys.platform}. Run it in a container")
     if target.socket:
         raise JobdError("the daemon's socket is always in state_dir; set that in place of --socket")
+    supervisors = _supervisors(only or [], more or [])
     options = RunOptions(
-        target.config_path, config.working_directory(), target.env, log_format.value, drain_timeout
+        target.config_path,
+        config.working_directory(),
+        target.env,
+        log_format.value,
+        drain_timeout,
+        until_empty=until_empty,
+        only=supervisors,
+        watch=watch,
     )
     python = own_interpreter()
     os.execv(python, [python, "-P", "-m", "jobd.daemon", to_json(options)])
+
+
+def _supervisors(only: list[str], more: list[str]) -> tuple[str, ...]:
+    if more and not only:
+        raise BadParameter(f"unexpected argument {more[0]!r}. Supervisors go after --only")
+    names = [printable(name.strip()) for word in only + more for name in word.split(",") if name.strip()]
+    if only and not names:
+        raise BadParameter("--only needs a supervisor's name")
+    return tuple(dict.fromkeys(names))
+
+
+def reload(target: Target, json: AsJson = False) -> None:
+    """Move new work to the code and configuration now on disk, with no pause."""
+    operator = Operator(target)
+    result = operator.ask(Reload())
+    if json:
+        return output.as_json(result | {"store": operator.store_label})
+    for warning in result["warnings"]:
+        output.note(f"warning: {warning}")
+    output.say(f"Reloaded daemon {result['pid']} on {operator.store_label}. New jobs run {result['release']}")
 
 
 def terminate(
