@@ -115,6 +115,23 @@ def test_it_reports_its_life_and_puts_off_the_stop_while_a_job_runs(local_app, m
     assert local_app.notes("finished")
 
 
+def test_the_units_reload_ends_in_ready_whether_or_not_it_is_refused(local_app, manager):
+    local_app.write_jobs(JOBS)
+    local_app.spawn(env=manager.env)
+    manager.expect("READY")
+    arguments = setting("ExecReload").removeprefix("/usr/bin/env jobd ").split()
+    for source, code in [(JOBS, 0), ("raise RuntimeError", 1)]:
+        local_app.write_jobs(source)
+        local_app.run(*arguments, code=code)
+        assert manager.expect("RELOADING") == "1"
+        assert manager.expect("READY") == "1"
+    assert manager.heard.count("READY") == 3, "ready before a reload had begun"
+
+
+def test_the_unit_names_its_working_directory_with_the_symlink_unresolved():
+    assert f"Environment=PWD={setting('WorkingDirectory')}" in UNIT.read_text().splitlines()
+
+
 def test_it_is_not_ready_until_its_workers_have_booted(local_app, manager):
     local_app.write_jobs(JOBS + "wait_for('boot')")
     local_app.spawn(env=manager.env)

@@ -27,6 +27,7 @@ from jobd.daemon.releases import Releases, read_release
 from jobd.daemon.services import Services
 from jobd.daemon.state_dir import lock_state_dir
 from jobd.daemon.systemd import Systemd
+from jobd.daemon.until_empty import UntilEmpty
 from jobd.daemon.watching import watch_for_ever
 from jobd.daemon.worker import Worker
 from jobd.ops.protocol import SOCKET_NAME, Reply, refusal
@@ -67,7 +68,9 @@ class Daemon:
         self._abort_at = math.inf
         self._give_up_at = math.inf
         self._fatal: JobdError | None = None
-        self._count_at = 0.0 if options.until_empty else math.inf
+        self._until_empty = UntilEmpty(
+            self._census, self._feeder, self._releases, partial(self._stop, "no job is ready")
+        )
         self._log_warnings()
         if options.watch:
             loop.start_thread(
@@ -102,7 +105,9 @@ class Daemon:
         self._control.tick(now)
         return min(
             self._releases.tick(now),
-            self._stop_when_empty(now),
+            self._until_empty.tick(now)
+            if self._options.until_empty and self._state == "running"
+            else math.inf,
             self._feeder.tick(now),
             self._desk.tick(now),
             self._systemd.tick(now),
@@ -153,26 +158,6 @@ class Daemon:
         for warning in self._releases.current.settings.warnings:
             self._log.warning("configuration", text=warning)
 
-    def _stop_when_empty(self, now: float) -> float:
-        if self._count_at == math.inf or self._state != "running" or self._running_count():
-            return math.inf
-        if now >= self._count_at:
-            self._count_at = math.inf
-            self._census.take(self._stop_if_empty)
-        return self._count_at
-
-    def _stop_if_empty(self) -> None:
-        census = self._census
-        self._count_at = time.monotonic() + 0.02
-        quiet = self._feeder.is_settled() and not self._running_count()
-        fresh = not census.error and (census.taken_at or 0) > self._feeder.worked_at
-        if (
-            quiet
-            and fresh
-            and not any(census.ready(pool.plan.queues) for pool in self._releases.current.pools)
-        ):
-            self._stop("no job is ready")
-
     def _workers(self) -> list[Worker]:
         return [worker for pool in self._releases.pools() for worker in pool.crew.workers]
 
@@ -184,7 +169,7 @@ class Daemon:
         self._releases.close()
         for worker in self._workers():
             worker.stop_flag[0] = 1
-        self._log.info("daemon_stopping", cause=cause, running=self._running_count())
+        self._log.info("daemon_stopping", cause=cause, running=self._releases.running_count())
         if self._options.drain_timeout is not None:
             self._abort_at = time.monotonic() + self._options.drain_timeout
 
@@ -196,12 +181,9 @@ class Daemon:
 
     def _abort(self, cause: str) -> None:
         self._abort_at = math.inf
-        self._log.warning("stopping_jobs", cause=cause, running=self._running_count())
+        self._log.warning("stopping_jobs", cause=cause, running=self._releases.running_count())
         for worker in self._workers():
             worker.kill("stop")
-
-    def _running_count(self) -> int:
-        return sum(len(pool.ledger.jobs) for pool in self._releases.pools())
 
     def _is_finished(self, now: float) -> bool:
         if self._state != "stopping" or not self._releases.is_gone():
@@ -219,7 +201,9 @@ class Daemon:
             self._reload(caller)
         elif isinstance(request, Terminate):
             self._stop("terminate")
-            caller.reply(Reply(label, {"pid": os.getpid(), "running": self._running_count()}), stay_open=True)
+            caller.reply(
+                Reply(label, {"pid": os.getpid(), "running": self._releases.running_count()}), stay_open=True
+            )
         elif isinstance(request, Health):
             caller.reply(Reply(label, self._health()))
         else:

@@ -46,13 +46,17 @@ class Releases:
     def pools(self) -> list[Pool]:
         return [pool for release in self._all() for pool in release.pools]
 
+    def running_count(self) -> int:
+        return sum(len(pool.ledger.jobs) for pool in self.pools())
+
     def reload(self, then: Verdict) -> None:
         """A reload that is under way gives way to this one, and shares its verdict."""
         self._verdicts.append(then)
         self._drop_candidate()
         try:
-            settings = self._follow_environment(read_release(self._options))
+            settings = read_release(self._options)
             _refuse_what_needs_a_restart(self._first, settings)
+            settings = self._follow_environment(settings)
             self._candidate = Release(self._services, settings, self.current)
         except JobdError as error:
             return self._conclude(error)
@@ -102,8 +106,12 @@ class Releases:
         old, new = self._first.release, settings.release
         for folder_of in (_config_folder, _working_folder) if new.python == old.python else ():
             inside = os.path.relpath(old.python, folder_of(old))
-            python = os.path.join(folder_of(new), inside)
-            if not inside.startswith("..") and os.path.exists(python):
+            if folder_of(new) != folder_of(old) and not inside.startswith("../"):
+                python = os.path.join(folder_of(new), inside)
+                if not os.path.exists(python):
+                    raise ConfigError(
+                        f"the new release has no {python}. Create its virtual environment, or set `python`"
+                    )
                 return structs.replace(settings, release=structs.replace(new, python=python))
         return settings
 
