@@ -175,6 +175,17 @@ def test_dispatch_reads_arguments_by_annotation(app):
         ("failed --since yesterday", 2, "yesterday"),
         ("retry all abc", 2, "either ids"),
         ("retry all --queue defualt", 1, "did you mean 'default'"),
+        ("failed --queue defualt --json", 1, "did you mean 'default'"),
+        ("failed --group --queue defualt", 1, "did you mean 'default'"),
+        ("jobs --queue defualt", 1, "did you mean 'default'"),
+        ("clear defualt", 1, "did you mean 'default'"),
+        ("pause default defualt", 1, "did you mean 'default'"),
+        ("forget all --yes --error=", 2, "expected an error"),
+        ("jobs --state asleep", 2, "asleep"),
+        ("run main", 2, "--only"),
+        ("run --only ,", 2, "needs a supervisor"),
+        ("run --only mian", 78, "did you mean 'main'"),
+        ("reload", 69, "no daemon is running"),
         ("show \udcff", 1, "there is no job"),
         ("health", 69, "no daemon is running"),
         ("terminate", 69, "no daemon is running"),
@@ -254,11 +265,11 @@ def test_many_failures_go_page_by_page(app):
     assert done.stderr.count(DIRECTLY) == 1
 
 
-def on_narrow_terminal(app, *arguments):
+def on_narrow_terminal(app, *arguments, stream="stdout"):
     screen, terminal = pty.openpty()
     env = app.env | {"COLUMNS": "60", "TERM": "xterm"}
     shown = b""
-    with subprocess.Popen([*JOBD, *arguments], cwd=app.root, env=env, stdout=terminal) as process:
+    with subprocess.Popen([*JOBD, *arguments], cwd=app.root, env=env, **{stream: terminal}) as process:
         os.close(terminal)
         with open(screen, "rb", 0) as reader, contextlib.suppress(OSError):  # EIO is a terminal's end
             while data := reader.read(4096):

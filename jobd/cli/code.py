@@ -25,7 +25,13 @@ _SWITCHED = "_JOBD_SWITCHED_INTERPRETER"
 _TIMEOUTS = ("job_timeout", "supervisor_timeout", "retry_after")
 
 
-def check(target: Target, json: AsJson = False) -> None:
+def check(
+    target: Target,
+    queued: Annotated[
+        bool, Option("--queued", help="Also list stored jobs that this code could not run.")
+    ] = False,
+    json: AsJson = False,
+) -> None:
     """Check the configuration and the jobs, and show each queue's timeouts."""
     settings, catalog = _load(target)
     jobs = sorted({spec.name for spec in catalog.values() if spec.queue is not None})
@@ -35,22 +41,47 @@ def check(target: Target, json: AsJson = False) -> None:
         for row in timeouts
         if row["supervisor"] is None
     ]
-    store = open_store(settings.client.store).label
+    store = open_store(settings.client.store)
+    report: dict[str, Any] = {
+        "config": target.config_path,
+        "environment": settings.environment,
+        "store": store.label,
+    }
+    report |= {"jobs": jobs, "timeouts": timeouts, "warnings": warnings}
+    if queued:
+        from jobd.cli.queued import unrunnable
+
+        report["queued"] = unrunnable(store, settings)
+    groups = report.get("queued", ())
+    if failed := sum(group["failed"] for group in groups):
+        warnings.append(f"{output.counted(failed, 'failed job')} could not run on this code if retried")
     if json:
-        where = {"config": target.config_path, "environment": settings.environment, "store": store}
-        return output.as_json(where | {"jobs": jobs, "timeouts": timeouts, "warnings": warnings})
-    for warning in warnings:
+        output.as_json(report)
+    else:
+        _print_check(report)
+    if live := sum(group["waiting"] + group["running"] for group in groups):
+        raise JobdError(f"this code could not run {output.counted(live, 'waiting or running job')}")
+
+
+def _print_check(report: dict[str, Any]) -> None:
+    for warning in report["warnings"]:
         output.note(f"warning: {warning}")
-    found = output.counted(len(jobs), "job")
-    output.say(f"{target.config_path} is sound in environment {settings.environment}, with {found}.", "green")
-    output.say(f"Store: {store}\n")
+    found = output.counted(len(report["jobs"]), "job")
+    output.say(f"{report['config']} is sound in environment {report['environment']}, with {found}.", "green")
+    output.say(f"Store: {report['store']}\n")
     output.table(
         ["QUEUE", "SUPERVISOR", "LONGEST JOB TIMEOUT", "SUPERVISOR TIMEOUT", "RETRY_AFTER"],
         [
             [row["queue"], row["supervisor"], *(row[key] and show_seconds(row[key]) for key in _TIMEOUTS)]
-            for row in timeouts
+            for row in report["timeouts"]
         ],
     )
+    if groups := report.get("queued"):
+        output.say("\nStored jobs that this code could not run:", "red")
+        keys = ("job", "waiting", "running", "failed", "example", "cause")
+        output.table([key.upper() for key in keys], ([group[key] for key in keys] for group in groups))
+    elif groups is not None:
+        output.say("\nThis code can run every stored job.", "green")
 
 
 def dispatch(

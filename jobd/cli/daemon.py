@@ -39,7 +39,7 @@ def run(
         list[str] | None, Option(metavar="SUPERVISOR...", help="Run just these supervisors.")
     ] = None,
     # An option takes one word, so those after the first arrive as arguments.
-    more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    more: Annotated[list[str] | None, Argument(hidden=True, metavar="--only SUPERVISOR")] = None,
     watch: Annotated[bool, Option("--watch", help="Reload when files change, for development.")] = False,
 ) -> None:
     """Run the daemon in the foreground."""

@@ -1,9 +1,10 @@
 """Everything that commands print. No text is read as markup or reaches the terminal as a control code."""
 
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from jobd.core.errors import JobdError
@@ -65,13 +66,28 @@ def as_json(value: Any) -> None:
     _write(json.dumps(value) + "\n")
 
 
-def as_json_array(pages: Iterable[Sequence[Any]]) -> None:
+def as_json_array(items: Iterable[Any]) -> None:
     """An error part-way leaves the array open, so that no script takes it for the whole."""
     started = False
-    for page in filter(None, pages):
-        _write((",\n" if started else "[\n") + ",\n".join(map(json.dumps, page)))
+    for item in items:
+        _write((",\n" if started else "[\n") + json.dumps(item))
         started = True
     _write("\n]\n" if started else "[]\n")
+
+
+@contextlib.contextmanager
+def progress(label: str, total: Callable[[], int | None]) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar on standard error. Only a terminal gets one."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    bar = Progress(label, BarColumn(), MofNCompleteColumn(), console=Console(stderr=True), transient=True)
+    task = bar.add_task(label, total=total())
+    with bar:
+        yield lambda count: bar.advance(task, count)
 
 
 def counted(count: int, noun: str) -> str:

@@ -36,7 +36,7 @@ def status(target: Target, json: AsJson = False) -> None:
         _print_status(report)
     if report["state"] == "stopped":
         raise typer.Exit(EXIT_UNAVAILABLE)
-    if report["store_error"] or report["boot_error"]:
+    if report["store_error"] or report["boot_error"] or _is_paused(report):
         raise typer.Exit(EXIT_FAILED)
 
 
@@ -55,6 +55,11 @@ def health(target: Target, json: AsJson = False) -> None:
         _print_daemon(report)
     if not report["healthy"]:
         raise typer.Exit(EXIT_FAILED)
+
+
+def _is_paused(report: dict[str, Any]) -> bool:
+    """Whether a pause keeps work from this daemon."""
+    return any(queue["paused"] and queue["served"] for queue in report["queues"].values())
 
 
 def _print_daemon(report: dict[str, Any]) -> None:
@@ -83,18 +88,26 @@ def _print_status(report: dict[str, Any]) -> None:
     if workers := report["workers"]:
         output.say()
         output.table(
-            ["WORKER", "SUPERVISOR", "QUEUES", "DOING"],
-            [[each["pid"], each["supervisor"], ",".join(each["queues"]), _doing(each)] for each in workers],
+            ["WORKER", "SUPERVISOR", "QUEUES", "RELEASE", "DOING"],
+            [
+                [each["pid"], each["supervisor"], ",".join(each["queues"]), each["release"], _doing(each)]
+                for each in workers
+            ],
         )
+    if exits := report.get("worker_exits"):
+        output.say("\nWorker exits: " + ", ".join(f"{cause} {count:,}" for cause, count in exits.items()))
 
 
 def _remark(queue: dict[str, Any]) -> str:
-    return "not served by this daemon" if queue.get("served") is False else ""
+    remarks = {"paused": queue["paused"], "not served by this daemon": queue.get("served") is False}
+    return ", ".join(remark for remark, applies in remarks.items() if applies)
 
 
 def _doing(worker: dict[str, Any]) -> str:
     jobs = ", ".join(f"{job['id']} {job['job']} ({_age(job['seconds'])})" for job in worker["jobs"])
-    return jobs or ("idle" if worker["state"] == "ready" else worker["state"])
+    if worker["state"] == "ready":
+        return jobs or "idle"
+    return f"{worker['state']}: {jobs}" if jobs else str(worker["state"])
 
 
 def _age(seconds: float | None) -> str:

@@ -5,7 +5,7 @@ Work on many jobs goes a page to a request: the caller passes each reply's `curs
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -13,11 +13,16 @@ from jobd.core.errors import JobdError
 from jobd.core.records import Listed, State, Stored
 from jobd.ops import views
 from jobd.ops.orders import CANCEL, give_orders
+from jobd.ops.queues import checked_queue
 from jobd.ops.requests import PAGE, Ids, StoreRequest
 from jobd.store.contract import CLAIM_BYTES, Cell, Selection, Store
 
 _ORDER_LASTS = 7 * 86_400_000
 _TIME_TO_STOP = 3
+_PAGE_BYTES = 4 * CLAIM_BYTES
+
+Phase = Literal["waiting", "ready", "delayed", "running", "failed"]
+"""A state, or one of the two kinds of waiting."""
 
 
 class Show(StoreRequest):
@@ -30,17 +35,15 @@ class Show(StoreRequest):
 
 
 class List(StoreRequest):
-    state: State
+    state: Phase
     selection: Selection = Selection()
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
 
     def perform(self, store: Store) -> dict[str, Any]:
-        page = store.page(self.state, self.selection, self.cursor, self.limit)
-        if len(page.jobs) > 1 and sum(job.size for job in page.jobs) > 4 * CLAIM_BYTES:
-            return List(self.state, self.selection, self.cursor, self.limit // 4 + 1).perform(store)
-        jobs = [views.summary(job) for job in whole(store, page.jobs) if job.state == self.state]
-        return {"jobs": jobs, "cursor": page.cursor}
+        _check_queue(store, self.selection, self.cursor)
+        jobs, cursor = _whole_page(store, self.state, self.selection, self.cursor, self.limit)
+        return {"jobs": [views.summary(job) for job in jobs], "cursor": cursor}
 
 
 class Groups(StoreRequest):
@@ -48,10 +51,11 @@ class Groups(StoreRequest):
     limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
+        _check_queue(store, self.selection)
         return [views.group(group) for group in store.failure_groups(self.selection, self.limit)]
 
 
-class _OnJobs(StoreRequest):
+class Action(StoreRequest):
     """On the jobs named by `ids`, or else on the next page of the selection."""
 
     STATE: ClassVar[State] = "failed"
@@ -70,6 +74,7 @@ class _OnJobs(StoreRequest):
 
     def perform(self, store: Store) -> dict[str, Any]:
         if self.ids is None:
+            _check_queue(store, self.selection, self.cursor)
             page = store.page(self.STATE, self.selection, self.cursor, PAGE)
             return {
                 "ids": self.apply(store, [job.id for job in page.jobs]),
@@ -87,16 +92,16 @@ class _OnJobs(StoreRequest):
         return {"ids": done, "errors": errors, "cursor": None}
 
 
-class Retry(_OnJobs):
+class Retry(Action):
     def apply(self, store: Store, ids: list[str]) -> list[str]:
         return store.revive(ids)
 
 
-class Forget(_OnJobs):
+class Forget(Action):
     pass
 
 
-class Cancel(_OnJobs):
+class Cancel(Action):
     """With a selection, this is `clear`."""
 
     STATE: ClassVar[State] = "waiting"
@@ -137,6 +142,36 @@ def resolve(store: Store, prefix: str) -> str:
     if not ids:
         raise JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been removed")
     return ids[0]
+
+
+def every_job(store: Store, state: State) -> Iterator[Stored]:
+    """Holds only a page's worth of bytes at a time."""
+    cursor = None
+    while True:
+        jobs, cursor = _whole_page(store, state, Selection(), cursor, PAGE)
+        yield from jobs
+        if cursor is None:
+            return
+
+
+def _check_queue(store: Store, selection: Selection, cursor: str | None = None) -> None:
+    """Only as a walk starts: a queue that is no longer configured ends with its last job."""
+    if selection.queue is not None and cursor is None:
+        checked_queue(selection.queue, store)
+
+
+def _whole_page(
+    store: Store, phase: Phase, selection: Selection, cursor: str | None, limit: int
+) -> tuple[Iterator[Stored], str | None]:
+    state: State = "waiting" if phase in ("ready", "delayed") else phase
+    page = store.page(state, selection, cursor, limit)
+    jobs = page.jobs
+    if phase != state:
+        now = store.now()
+        jobs = [job for job in jobs if (job.due_at <= now) == (phase == "ready")]
+    if len(jobs) > 1 and sum(job.size for job in jobs) > _PAGE_BYTES:
+        return _whole_page(store, phase, selection, cursor, limit // 4 + 1)
+    return (job for job in whole(store, jobs) if job.state == state), page.cursor
 
 
 def whole(store: Store, jobs: Sequence[Listed]) -> Iterator[Stored]:

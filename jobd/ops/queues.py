@@ -1,6 +1,5 @@
 """Queues as a whole."""
 
-from collections.abc import Collection
 from typing import Any
 
 from msgspec import json, structs
@@ -31,14 +30,14 @@ class Pause(StoreRequest):
 
     def perform(self, store: Store) -> dict[str, list[str]]:
         known = Queues().perform(store)
-        queues = [checked_queue(queue, known, store) for queue in dict.fromkeys(self.queues or known)]
+        queues = [checked_queue(queue, store) for queue in dict.fromkeys(self.queues or known)]
         give_orders(store, *(Cell(PAUSE + queue, "1" if self.paused else None) for queue in queues))
         changed = [queue for queue in queues if known[queue]["paused"] != self.paused]
         return {"changed": changed, "unchanged": [queue for queue in queues if queue not in changed]}
 
 
-def checked_queue(queue: str, known: Collection[str], store: Store) -> str:
-    if queue not in known:
+def checked_queue(queue: str, store: Store) -> str:
+    if queue not in configured_queues(store) and queue not in (known := Queues().perform(store)):
         raise UnknownQueue(f"there is no queue {queue!r} in {store.label}{suggest(queue, known)}")
     return queue
 

@@ -1,0 +1,61 @@
+"""The options that narrow a command to some jobs."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from jobd.core.grouping import error_pattern
+from jobd.core.text import one_line, printable
+from jobd.core.units import to_ms, to_seconds
+from jobd.ops.views import timestamp
+from jobd.store.contract import Selection
+
+
+def _moment(text: str) -> int:
+    try:
+        moment = to_ms(time.time() - to_seconds(text))
+    except ValueError:
+        try:
+            moment = to_ms(datetime.fromisoformat(text).timestamp())
+        except ValueError:
+            raise BadParameter(
+                f"expected a time ago such as 15m or 2d, or an ISO time, found {text!r}"
+            ) from None
+    return max(moment, 0)
+
+
+def _pattern(text: str) -> str:
+    if not text.strip():  # such as from an unset variable; it would match every job
+        raise BadParameter("expected an error, or how one starts")
+    return error_pattern(one_line(text.strip()))
+
+
+Queue = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs on this queue.")]
+JobName = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs with this name.")]
+Since = Annotated[
+    int | None,
+    Option(
+        parser=_moment, metavar="TIME", help="Only failures since a time ago, such as 2h, or an ISO time."
+    ),
+]
+Error = Annotated[
+    str | None,
+    Option(
+        parser=_pattern,
+        metavar="TEXT",
+        help="Only failures like this: an error, a group's pattern, or an exception's name.",
+    ),
+]
+
+
+def in_words(selection: Selection) -> str:
+    """To follow the word "job"."""
+    parts = {
+        "named": selection.job,
+        "on": selection.queue,
+        "since": None if selection.since is None else timestamp(selection.since),
+        "whose error starts like": selection.error,
+    }
+    return "".join(f" {words} {value}" for words, value in parts.items() if value is not None)

@@ -1,0 +1,42 @@
+"""Listing any number of jobs, a page at a time."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Annotated, Any
+
+from typer import Option
+
+from jobd.cli import output
+from jobd.cli.operator import Operator
+from jobd.ops.jobs import List, Phase
+from jobd.store.contract import Selection
+
+SCREENFUL = 50
+_PAGE = 200
+
+Limit = Annotated[int | None, Option(min=1, metavar="N", help=f"Default: {SCREENFUL}, or all with --json.")]
+
+
+def listed(operator: Operator, states: Sequence[Phase], selection: Selection) -> Iterator[dict[str, Any]]:
+    for state in states:
+        for page in operator.pages(List(state, selection, limit=_PAGE)):
+            yield from page["jobs"]
+
+
+def print_listing(
+    operator: Operator,
+    items: Iterator[dict[str, Any]],
+    noun: str,
+    columns: Sequence[str],
+    limit: int | None,
+    json: bool,
+) -> None:
+    if json:
+        return output.as_json_array(islice(items, limit))
+    limit, shown = limit or SCREENFUL, 0
+    rows = ([item[key] for key in columns] for item in islice(items, limit))
+    while batch := list(islice(rows, _PAGE)):
+        output.table([key.upper() for key in columns], batch)
+        shown += len(batch)
+    more = " A higher --limit may show more." if shown == limit else ""
+    output.say(f"{output.counted(shown, noun)} listed from {operator.store_label}.{more}", "dim")
