@@ -21,8 +21,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", nargs="+", choices=systems, default=systems, metavar="SYSTEM", help=", ".join(systems)
     )
-    parser.add_argument("--quick", action="store_true", help="one round, a fifth of the jobs: rough figures")
+    parser.add_argument("--quick", action="store_true", help="a fifth of the jobs: rough figures")
+    parser.add_argument("--rounds", type=int, metavar="N", help="default: 5, or 1 with --quick")
     arguments = parser.parse_args()
+    if arguments.rounds is None:
+        arguments.rounds = 1 if arguments.quick else 5
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"no suite named {unknown[0]!r} (choose from {', '.join(SUITES)})")
     return arguments
@@ -30,11 +35,13 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    rounds, scale = (1, 0.2) if arguments.quick else (3, 1.0)
+    rounds, scale = arguments.rounds, 0.2 if arguments.quick else 1.0
     # pip compiled the peers; a process that has to compile its own source keeps more memory.
     for package in ("jobd", "benchmarks"):
         compileall.compile_dir(Path(__file__).parent.parent / package, quiet=2)
-    method = "One quick round." if arguments.quick else f"Median and range of {rounds} rounds."
+    method = f"Median and range of {rounds} rounds." if rounds > 1 else "One round."
+    if arguments.quick:
+        method += " Quick, so the figures are rough."
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {WORKERS} workers each. {method}")
     failed = False
     for name in arguments.suites or SUITES:

@@ -1,14 +1,33 @@
 """The systems, and the suites that compare them."""
 
-from benchmarks import stores
+from benchmarks import bodies, scenarios, stores
 from benchmarks import workloads as work
-from benchmarks.suite import Suite, Target
-from benchmarks.trial import System
+from benchmarks.suite import Limit, Suite, Target
+from benchmarks.trial import WORKERS, System
 
 JOBD = System("jobd-sqlite", "jobd_app", stores.sqlite)
 HUEY = System("huey-sqlite", "huey_app", stores.sqlite, {"BENCH_FSYNC": "off"})
 HUEY_FSYNC = System("huey-sqlite-fsync", "huey_app", stores.sqlite, {"BENCH_FSYNC": "on"})
 CELERY = System("celery-redis", "celery_app", stores.redis)
+TASKIQ = System("taskiq-redis", "taskiq_app", stores.redis)
+SAQ = System("saq-redis", "saq_app", stores.redis)
+DRAMATIQ = System("dramatiq-redis", "dramatiq_app", stores.redis)
+POOL = System("bare-pool", "pool_app", stores.file)
+
+JOBD_ON_EACH_STORE = [JOBD]
+
+
+def alone(workloads: list[work.Workload], ceilings: dict[str, float]) -> Suite:
+    """A suite for jobd on each store, with the most that each figure may be in any round."""
+    return Suite(
+        dict.fromkeys(workloads, JOBD_ON_EACH_STORE),
+        [
+            Limit(system, figure, "at most", most, max)
+            for system in JOBD_ON_EACH_STORE
+            for figure, most in ceilings.items()
+        ],
+    )
+
 
 SUITES = {
     "sqlite": Suite(
@@ -26,5 +45,27 @@ SUITES = {
             Target(JOBD, work.PICKUP_P50, "at most", 0.1, [HUEY]),
             Target(JOBD, work.MEMORY, "at most", 0.6, [CELERY]),
         ],
+    ),
+    "concurrency": Suite(
+        workloads={
+            work.async_waits: [JOBD, TASKIQ, SAQ],
+            work.blocking_waits: [JOBD, DRAMATIQ],
+            work.cpu_jobs: [JOBD, POOL],
+        },
+        targets=[
+            Limit(JOBD, work.ASYNC_WAITS, "at least", 0.9 * WORKERS * work.TASKS / bodies.WAIT),
+            Target(JOBD, work.ASYNC_WAITS, "at least", 1, [TASKIQ, SAQ]),
+            Limit(JOBD, work.BLOCKING_WAITS, "at least", 0.9 * WORKERS * work.THREADS / bodies.WAIT),
+            Target(JOBD, work.CPU_JOBS, "at least", 0.95, [POOL]),
+        ],
+    ),
+    "operations": alone(
+        [scenarios.reload_gap, scenarios.high_behind_empty, scenarios.high_behind_10_ms, scenarios.retry_all],
+        {
+            scenarios.RELOAD_GAP: 100,
+            scenarios.HIGH_BEHIND_EMPTY: 20,
+            scenarios.HIGH_BEHIND_10_MS: 20 + 10,
+            scenarios.RETRY_ALL: 5,
+        },
     ),
 }

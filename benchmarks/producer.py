@@ -15,40 +15,55 @@ def enter(directory: Path, env: dict[str, str]) -> None:
     os.environ.update(env)
 
 
-def call(adapter: str, action: Callable[..., Any], *args: Any) -> Any:
-    return action(importlib.import_module(f"benchmarks.adapters.{adapter}"), *args)
+def call(adapter: str, action: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    return action(importlib.import_module(f"benchmarks.adapters.{adapter}"), *args, **options)
 
 
-def prepare(app: ModuleType, workers: int) -> list[list[str]]:
-    """Create the store, and return the commands that start the workers."""
+def prepare(app: ModuleType, workers: int) -> None:
     if hasattr(app, "prepare"):
         app.prepare(workers)
+
+
+def worker_commands(app: ModuleType, workers: int) -> list[list[str]]:
     return app.worker_commands(workers)
 
 
-def send_singly(app: ModuleType, numbers: range) -> float:
+def send_singly(app: ModuleType, numbers: range, *job: Any, **options: Any) -> float:
     """Return the seconds that it took."""
     began = time.monotonic()
     for number in numbers:
-        app.enqueue(number)
+        app.enqueue(number, *job, **options)
     return time.monotonic() - began
 
 
-def send_in_bulk(app: ModuleType, numbers: range) -> float:
+def send_in_bulk(app: ModuleType, numbers: range, *job: Any, **options: Any) -> float:
     """Return the seconds that it took. A library with no bulk call sends singly."""
     if not hasattr(app, "enqueue_many"):
-        return send_singly(app, numbers)
+        return send_singly(app, numbers, *job, **options)
     began = time.monotonic()
-    app.enqueue_many(numbers)
+    app.enqueue_many(numbers, *job, **options)
     return time.monotonic() - began
 
 
-def send_paced(app: ModuleType, numbers: range, interval: float) -> dict[int, float]:
+def send_paced(
+    app: ModuleType, numbers: range, interval: float, *job: Any, **options: Any
+) -> dict[int, float]:
     """Return the moment at which each job's dispatch began."""
     sent = {}
     first = time.monotonic()
     for position, number in enumerate(numbers, start=1):
         time.sleep(max(0, first + position * interval - time.monotonic()))
         sent[number] = time.monotonic()
-        app.enqueue(number)
+        app.enqueue(number, *job, **options)
     return sent
+
+
+def status(app: ModuleType) -> dict[str, Any]:
+    return app.status()
+
+
+def timed_status(app: ModuleType) -> float:
+    """Return the seconds that the answer took."""
+    began = time.monotonic()
+    app.status()
+    return time.monotonic() - began

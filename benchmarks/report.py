@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from benchmarks.suite import Results, Suite, Target
+from benchmarks.suite import Limit, Results, Suite, Target
 
 ABSENT = "-"
 
@@ -16,10 +16,13 @@ def markdown(suite: Suite, results: Results) -> str:
         for system in suite.systems
         if system in measured
     ]
-    target_rows = [_judge(target, results) for target in suite.targets]
+    target_rows = [
+        _judge_limit(each, results) if isinstance(each, Limit) else _judge(each, results)
+        for each in suite.targets
+    ]
     parts = [
         _table(["System", *figures], figure_rows),
-        _table(["System", "Figure", "Against", "Target", "Ratio", "Result"], target_rows),
+        _table(["System", "Figure", "Against", "Target", "Measured", "Result"], target_rows),
         *sorted(f"Failed: {system.name} at {workload.__name__}." for system, workload in results.failed),
     ]
     return "\n\n".join(parts)
@@ -36,11 +39,22 @@ def _judge(target: Target, results: Results) -> list[str]:
     ]
     if not own or not all(rivals):
         return [*row, ABSENT, "not measured"]
-    more_is_better = target.bound == "at least"
-    best = max if more_is_better else min
+    best = max if target.bound == "at least" else min
     ratio = median(own) / best(map(median, rivals))
-    met = ratio >= target.ratio if more_is_better else ratio <= target.ratio
-    return [*row, f"{_number(ratio)}x", "met" if met else "**missed**"]
+    return [*row, f"{_number(ratio)}x", _verdict(ratio, target.bound, target.ratio)]
+
+
+def _judge_limit(limit: Limit, results: Results) -> list[str]:
+    row = [limit.system.name, limit.figure, ABSENT, f"{limit.bound} {_number(limit.value)}"]
+    if not (samples := results.samples.get((limit.system, limit.figure))):
+        return [*row, ABSENT, "not measured"]
+    value = limit.of_rounds(samples)
+    return [*row, f"{_number(value)} ({limit.of_rounds.__name__})", _verdict(value, limit.bound, limit.value)]
+
+
+def _verdict(value: float, bound: str, goal: float) -> str:
+    met = value >= goal if bound == "at least" else value <= goal
+    return "met" if met else "**missed**"
 
 
 def _summary(samples: Sequence[float]) -> str:

@@ -14,6 +14,11 @@ def sqlite(directory: Path) -> Iterator[str]:
 
 
 @contextmanager
+def file(directory: Path) -> Iterator[str]:
+    yield str(directory / "store.txt")
+
+
+@contextmanager
 def redis(directory: Path) -> Iterator[str]:
     port = free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--appendonly", "no"]

@@ -2,9 +2,10 @@
 
 import sys
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Literal
 
 from benchmarks.trial import System, Trial
@@ -24,9 +25,20 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """A bound on a system's figure itself."""
+
+    system: System
+    figure: str
+    bound: Literal["at least", "at most"]
+    value: float
+    of_rounds: Callable[[Sequence[float]], float] = median  # `max` for what must never happen
+
+
+@dataclass(frozen=True)
 class Suite:
     workloads: Mapping[Workload, Sequence[System]]
-    targets: Sequence[Target]
+    targets: Sequence[Target | Limit]
 
     @property
     def systems(self) -> list[System]:

@@ -1,16 +1,21 @@
 """One system, set up from nothing for one workload."""
 
+import json
 import multiprocessing
 import os
+import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
+from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any
 
-from benchmarks import producer
+from benchmarks import bodies, producer
 from benchmarks.probe import RECORD
 from benchmarks.processes import PATIENCE, Program, TrialError, running, wait_until
 
@@ -33,33 +38,59 @@ class Trial:
     def __init__(self, system: System, cleanup: ExitStack) -> None:
         self._system = system
         self._cleanup = cleanup
-        self._directory = self._temporary_directory(ON_DISK)
+        self.directory = self._temporary_directory(ON_DISK)
         self._records = self._temporary_directory(IN_MEMORY) / "records"
         self._records.touch()
         # Nothing else is inherited: $CELERY_BROKER_URL or $JOBD_CONFIG would lead to someone's real store.
         self._env = {
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.defpath]),
             "PYTHONPATH": str(Path(__file__).parent.parent),
-            "BENCH_STORE": cleanup.enter_context(system.store(self._directory)),
+            "BENCH_STORE": cleanup.enter_context(system.store(self.directory)),
             "BENCH_RECORDS": str(self._records),
             **system.settings,
         }
-        self._application = cleanup.enter_context(
-            multiprocessing.get_context("spawn").Pool(1, producer.enter, (self._directory, self._env))
-        )
-        self._commands = self._produce(producer.prepare, WORKERS)
-        self._sent = 0
+        self.sent = 0  # which is also the next job's number
         self.programs: list[Program] = []
+        self.configure()
 
-    def send(self, action: Callable[..., Any], count: int, *args: Any) -> Any:
+    def configure(
+        self, body: Callable[[int], Any] = bodies.empty, concurrency: int | None = None, **supervisor: Any
+    ) -> None:
+        """Before all else, choose what the job does, how many a worker runs at once, and keys for jobd."""
+        self._env |= {"BENCH_BODY": body.__name__, "BENCH_SUPERVISOR": json.dumps(supervisor)}
+        if concurrency:
+            self._env["BENCH_CONCURRENCY"] = str(concurrency)
+
+    def send(self, action: Callable[..., Any], count: int, *args: Any, **options: Any) -> Any:
         """Dispatch `count` more jobs with one of the `producer.send_…` functions, and return its answer."""
-        numbers = range(self._sent, self._sent + count)
-        self._sent += count
-        return self._produce(action, numbers, *args)
+        numbers = range(self.sent, self.sent + count)
+        self.sent += count
+        return self.ask(action, numbers, *args, **options)
+
+    def ask(self, action: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Call `action(adapter, …)` in the application process."""
+        call = (self._system.adapter, action, *args)
+        return self._application.apply_async(producer.call, call, options).get(PATIENCE)
+
+    def command(self, *words: str) -> float:
+        """Run a command to its end, and return the seconds that it took."""
+        began = time.monotonic()
+        done = subprocess.run(
+            words,
+            cwd=self.directory,
+            env=self._env,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        if done.returncode:
+            raise TrialError(f"`{' '.join(words)}` exited with {done.returncode}:\n{done.stderr}")
+        return time.monotonic() - began
 
     def start_workers(self) -> None:
-        for index, command in enumerate(self._commands):
-            log = self._directory / f"workers-{index}.log"
+        for index, command in enumerate(self.ask(producer.worker_commands, WORKERS)):
+            log = self.directory / f"workers-{index}.log"
             self.programs.append(self._cleanup.enter_context(running(command, log, self._env)))
 
     def warm_up(self) -> None:
@@ -67,28 +98,50 @@ class Trial:
 
         def all_have_worked() -> bool:
             self.send(producer.send_singly, 10)
-            return len({pid for _, pid, _ in self._read_records()}) >= WORKERS
+            return len(self.workers_seen()) >= WORKERS
 
-        wait_until(all_have_worked, "every worker to run a job", self.programs)
+        self.wait_until(all_have_worked, "every worker to run a job")
         self.finish()
 
     def finish(self) -> dict[int, float]:
         """Wait for every job sent, check that each ran once, and return their start times by number."""
-        size = self._sent * RECORD.size
-        wait_until(lambda: self._records.stat().st_size >= size, f"{self._sent} jobs to run", self.programs)
+        size = self.sent * RECORD.size
+        self.wait_until(lambda: self._records.stat().st_size >= size, f"{self.sent} jobs to run")
+        starts = self.starts()
+        if starts.keys() != set(range(self.sent)):
+            raise TrialError(f"the {len(starts)} jobs that ran are not the {self.sent} that were sent")
+        return starts
+
+    def starts(self) -> dict[int, float]:
+        """The start times so far, by number, having checked that no job ran twice."""
         records = self._read_records()
         starts = {number: started for number, _, started in records}
-        if len(records) != self._sent or starts.keys() != set(range(self._sent)):
-            raise TrialError(f"{self._sent} jobs were sent, but {len(starts)} ran, in {len(records)} runs")
+        if len(starts) != len(records):
+            raise TrialError(f"{len(starts)} jobs ran {len(records)} times")
         return starts
+
+    def starts_of(self, numbers: Collection[int]) -> dict[int, float]:
+        """`starts`, once these jobs are among them."""
+        self.wait_until(lambda: self.starts().keys() >= set(numbers), f"{len(numbers)} chosen jobs to start")
+        return self.starts()
+
+    def workers_seen(self) -> set[int]:
+        return {pid for _, pid, _ in self._read_records()}
+
+    def wait_until(self, done: Callable[[], bool], what: str) -> None:
+        wait_until(done, what, self.programs)
 
     def end_application(self) -> None:
         self._application.terminate()
 
-    def _produce(self, action: Callable[..., Any], *args: Any) -> Any:
-        return self._application.apply_async(producer.call, (self._system.adapter, action, *args)).get(
-            PATIENCE
+    @cached_property
+    def _application(self) -> Pool:
+        """Started at first use, so that `configure` can come before."""
+        pool = self._cleanup.enter_context(
+            multiprocessing.get_context("spawn").Pool(1, producer.enter, (self.directory, self._env))
         )
+        pool.apply_async(producer.call, (self._system.adapter, producer.prepare, WORKERS)).get(PATIENCE)
+        return pool
 
     def _read_records(self) -> list[tuple[int, int, float]]:
         data = self._records.read_bytes()

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 
+from benchmarks import bodies
 from benchmarks.producer import send_in_bulk, send_paced, send_singly
 from benchmarks.trial import Trial
 
@@ -16,6 +17,12 @@ BULK_DISPATCH = "Bulk dispatch (jobs/s)"
 PICKUP_P50 = "Pickup p50 (ms)"
 PICKUP_P99 = "Pickup p99 (ms)"
 MEMORY = "Idle memory (MB)"
+ASYNC_WAITS = "Async waits (jobs/s)"
+BLOCKING_WAITS = "Blocking waits (jobs/s)"
+CPU_JOBS = "CPU jobs (jobs/s)"
+
+TASKS = 200  # in each worker
+THREADS = 50
 
 
 def drain(trial: Trial, scale: float) -> Figures:
@@ -50,6 +57,28 @@ def memory(trial: Trial, scale: float) -> Figures:
     time.sleep(1)
     processes = [process for program in trial.programs for process in program.tree()]
     return {MEMORY: sum(process.memory_full_info().pss for process in processes) / 1e6}
+
+
+def async_waits(trial: Trial, scale: float) -> Figures:
+    trial.configure(bodies.async_wait, TASKS)
+    return {ASYNC_WAITS: _working_rate(trial, round(12_000 * scale), bodies.WAIT)}
+
+
+def blocking_waits(trial: Trial, scale: float) -> Figures:
+    trial.configure(bodies.blocking_wait, THREADS)
+    return {BLOCKING_WAITS: _working_rate(trial, round(3_000 * scale), bodies.WAIT)}
+
+
+def cpu_jobs(trial: Trial, scale: float) -> Figures:
+    trial.configure(bodies.compute)
+    return {CPU_JOBS: _working_rate(trial, round(400 * scale), bodies.COMPUTE)}
+
+
+def _working_rate(trial: Trial, count: int, duration: float) -> float:
+    trial.send(send_in_bulk, count)
+    trial.start_workers()
+    ends = trial.finish().values()  # these jobs write their record last
+    return count / (max(ends) - min(ends) + duration)
 
 
 def _sending_rate(trial: Trial, action: Callable[..., float], count: int) -> float:

@@ -1,25 +1,40 @@
-"""jobd, with default settings."""
+"""jobd, with default settings but for those that the workload asks for."""
 
 import os
+import time
+from typing import Any
 
 import jobd
+from benchmarks import bodies
 from benchmarks.probe import record
+
+job = jobd.job(name="job")(bodies.chosen())
 
 
 @jobd.job
-def job(number: int) -> None:
+def nap(number: int, seconds: float) -> None:
+    record(number)
+    time.sleep(seconds)
+
+
+@jobd.job
+def fail_until(number: int, path: str) -> None:
+    if not os.path.exists(path):
+        raise jobd.Fail("not mended yet")
     record(number)
 
 
 def prepare(count: int) -> None:
+    import json
     import subprocess
 
     import yaml
 
+    supervisor = {"processes": count, "concurrency": bodies.concurrency(1)}
     config = {
         "imports": [__name__],
         "store": os.environ["BENCH_STORE"],
-        "supervisors": {"bench": {"processes": count}},
+        "supervisors": {"bench": supervisor | json.loads(os.environ["BENCH_SUPERVISOR"])},
     }
     with open("jobd.yaml", "w") as file:
         yaml.safe_dump(config, file)
@@ -30,9 +45,33 @@ def worker_commands(count: int) -> list[list[str]]:
     return [["jobd", "run", "-c", "jobd.yaml"]]
 
 
-def enqueue(number: int) -> None:
-    job.dispatch(number)
+def enqueue(number: int, name: str = "job", *args: Any, **options: Any) -> None:
+    _job(name, options).dispatch(number, *args)
 
 
-def enqueue_many(numbers: range) -> None:
-    jobd.dispatch_many(job.bind(number) for number in numbers)
+def enqueue_many(numbers: range, name: str = "job", *args: Any, **options: Any) -> None:
+    bind = _job(name, options).bind
+    jobd.dispatch_many(bind(number, *args) for number in numbers)
+
+
+def status() -> dict[str, Any]:
+    """Ask the daemon as `jobd status` does, without the cost of starting a command."""
+    import json
+    import socket
+
+    import msgspec
+
+    from jobd.ops.protocol import SOCKET_NAME
+    from jobd.ops.requests import Status
+
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
+        connection.connect(f".jobd/{SOCKET_NAME}")
+        connection.sendall(msgspec.json.encode(Status()) + b"\n")
+        reply = json.loads(replies.readline())
+    if error := reply["error"] or reply["result"]["store_error"]:
+        raise jobd.JobdError(error)
+    return reply["result"]
+
+
+def _job(name: str, options: dict[str, Any]) -> Any:
+    return globals()[name].options(**options) if options else globals()[name]
