@@ -158,7 +158,7 @@ class Pool:
             if report.news is not None:
                 self._on_news(worker, report.news)
                 if report.send:
-                    worker.last_report = report
+                    worker.last_reports[report.send] = report
                 continue
             job = settle(report.send)
             total += report.seconds
@@ -184,7 +184,7 @@ class Pool:
             worker.boot_failure = news
         elif isinstance(news, Holding):
             worker.holding = news.holding
-        else:
+        elif not worker.leaving:
             worker.leaving = news.cause
             self.ledger.retirements -= news.cause == "retired"
 
@@ -204,7 +204,7 @@ class Pool:
                 self._recorder.cancelled(job)
                 continue
             seconds = now - started
-            if (last := worker.last_report) and last.send == send and last.setback:
+            if (last := worker.last_reports.get(send)) and last.setback:
                 setback, seconds = last.setback, last.seconds
             elif send in overdue:
                 setback = Setback("timeout", f"killed at the supervisor timeout of {show_seconds(timeout)}")

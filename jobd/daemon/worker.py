@@ -50,8 +50,8 @@ class Worker:
         """Set once it has booted."""
         self.boot_failure: BootFailed | None = None
         self.leaving: str | None = None
-        self.last_report: Report | None = None
-        """A failed attempt that left something running, which counts only once the worker is gone."""
+        self.last_reports: dict[int, Report] = {}
+        """By send number: failed attempts that left something running count only once the worker is gone."""
         self.killed_for: KillCause | None = None
         self.holding = False
         self.exit_code = 0
@@ -143,7 +143,7 @@ class Worker:
             return
         self.exit_code = exit_code
         leftovers.kill_all(
-            self._family() if exit_code or self.last_report or not self.leaving else {-self.pid}
+            self._family() if exit_code or self.last_reports or not self.leaving else {-self.pid}
         )
         while self.read_reports():
             pass

@@ -41,7 +41,7 @@ class ConcurrentRunner:
         self._loop = tasks.loop
         self._prepare = Preparer(supervisor).prepare
         self._recycling = Recycling(supervisor)
-        self._threads = ThreadPoolExecutor(supervisor.concurrency, "job")
+        self._threads = ThreadPoolExecutor(supervisor.concurrency, leftovers.TRACKED_THREADS)
         self._context = contextvars.copy_context()
         self._free = list(range(supervisor.concurrency))
         self._running: dict[int, asyncio.Task[None]] = {}
@@ -49,6 +49,8 @@ class ConcurrentRunner:
         self._in_job_code: set[int] = set()
         self._holds: set[int] = set()
         """The slots whose jobs must end before this worker takes another."""
+        self._parked = 0
+        """Failed attempts that may have left a thread. They count as running until this process is gone."""
         self._holding = self._reading = self._leaving = False
         self._finished = self._loop.create_future()
 
@@ -68,7 +70,7 @@ class ConcurrentRunner:
                 self._loop.add_reader(self._channel.line, self._read)
             else:
                 self._loop.remove_reader(self._channel.line)
-        if self._leaving and not self._running and not self._finished.done():
+        if self._leaving and len(self._running) == self._parked and not self._finished.done():
             self._finished.set_result(None)
 
     def _leave(self, cause: str) -> None:
@@ -116,7 +118,14 @@ class ConcurrentRunner:
         prepared = self._prepare(delivery.name, delivery.body)
         setback = prepared if isinstance(prepared, Setback) else await self._attempt(slot, delivery, prepared)
         header = self._channel.headers[slot]
-        self._channel.report(Report(int(header[SEND]), monotonic() - started, setback))
+        report = Report(int(header[SEND]), monotonic() - started, setback)
+        ran = not isinstance(prepared, Setback)
+        if setback and ran and leftovers.threads_may_be_working(started, setback.kind == "timeout"):
+            self._parked += 1
+            report.news = Leaving("leftovers")
+            self._channel.report(report)
+            return self._leave("leftovers")
+        self._channel.report(report)
         header[STARTED] = 0
         was_oldest = next(iter(self._running)) == slot
         del self._running[slot]

@@ -9,7 +9,7 @@ import time
 
 MARK = "JOBD_WORKER"
 """Set to `daemon id/worker pid/`. It tells whose an orphan is, even one that has left the worker's group."""
-TRACKED_THREADS = "jobd-asyncio"
+TRACKED_THREADS = "jobd-tracked"
 """The event loop knows what these run, and for which job."""
 
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -42,7 +42,7 @@ def kill_all(pids: set[int]) -> None:
 
 
 def threads_may_be_working(started: float, timed_out: bool) -> bool:
-    """For a job that failed on the main thread.
+    """For a job that has just failed.
 
     Each of three signs is common alone: a new thread, a job cut off in its work, and a thread that isn't a
     library's background daemon. Two together are not.
