@@ -13,4 +13,5 @@ def error_pattern(error: str) -> str:
     kind, colon, message = error.partition(": ")
     if not kind.isidentifier():  # from jobd, not from an exception, and its numbers tell kinds apart
         return error[:_LENGTH]
-    return (kind + colon + _PARTICULARS.sub("#", message))[:_LENGTH]
+    pattern = (kind + colon + _PARTICULARS.sub("#", message))[:_LENGTH]
+    return pattern if pattern == error else error_pattern(pattern)  # one replacement can expose another
