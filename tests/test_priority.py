@@ -1,0 +1,50 @@
+"""The order in which jobs start, though the daemon claims ahead of its workers."""
+
+import pytest
+
+from jobd.ops.requests import Status
+from tests.harness import until
+
+JOBS = """
+    @jobd.job(tries=1)
+    def step(label):
+        if label == "long":
+            note("began")
+            wait_for("go")
+        note("ended", label)
+"""
+
+
+@pytest.mark.parametrize("quick_before", [0, 300])  # after quick jobs, the pool claims far ahead
+def test_short_jobs_do_not_wait_behind_a_long_one(local_app, quick_before):
+    app = local_app
+    app.write_jobs(JOBS)
+    app.configure({"processes": 2})
+    app.dispatch_each("step", ["quick"] * quick_before + ["long"] + ["short"] * 200)
+    app.start()
+    app.wait_notes("ended", quick_before + 200)
+    app.open("go")
+    app.wait_drained()
+    assert app.notes("ended")[quick_before + 200 :] == [["long"]]
+
+
+def test_a_high_job_starts_next_whatever_was_claimed_before_it(local_app):
+    app = local_app
+    app.write_jobs(JOBS)
+    app.configure({"queue": ["high", "default"]})
+    labels = [*range(500), "long", *range(500, 2500)]
+    app.dispatch_each("step", labels)
+    app.start()
+    app.wait_notes("began")
+    app.dispatch("step", "urgent", options={"queue": "high"})
+
+    def daemon_has_reacted():
+        """It has claimed the high job, or given back all that waited ready."""
+        counts = app.client.store.counts()
+        return counts["high"].running or counts["default"].running == 1
+
+    until(daemon_has_reacted)
+    app.ask(Status())
+    app.open("go")
+    app.wait_drained()
+    assert [label for [label] in app.notes("ended")] == [*labels[:501], "urgent", *labels[501:]]
