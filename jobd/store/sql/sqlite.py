@@ -48,6 +48,7 @@ class _File:
         self._inode = os.stat(path).st_ino
         self._gate, self._write = (open(open_shared(f"{path}-{lock}"), "rb", 0) for lock in ("gate", "write"))  # noqa: SIM115
         self._log: BinaryIO | None = None
+        self._synced = 0
         self.checked = False
 
     def is_in_place(self) -> bool:
@@ -56,6 +57,11 @@ class _File:
             return os.stat(self._path).st_ino == self._inode
         except FileNotFoundError:
             return False
+
+    def plan_checkpoint(self, mode: Mode) -> None:
+        """A checkpoint holds up all writers, so it is rare; but a log that grows makes every sync dearer."""
+        self._synced += mode == "durable"
+        self.sql.wal_autocheckpoint(1 if mode == "durable" and self._synced % 250 == 0 else 5000)
 
     def lock(self, deadline: float) -> None:
         try:
@@ -148,8 +154,7 @@ class SQLite(Database):
                     file.checked = True
                 if mode == "read":
                     return self._transaction(file.sql, "BEGIN", steps)
-                # A checkpoint costs two syncs, and a log that grows makes each of a producer's dearer.
-                file.sql.wal_autocheckpoint(1000 if mode == "durable" else 8000)
+                file.plan_checkpoint(mode)
                 try:
                     file.lock(self._file.deadline)
                     results = self._transaction(file.sql, "BEGIN IMMEDIATE", steps)
