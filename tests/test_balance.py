@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobd.core.balance import Load, layout, rebalance, scales, shares
 from jobd.core.settings import SupervisorSettings
 from jobd.ops.requests import Status
-from tests.harness import is_alive, until
+from tests.harness import until
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -162,15 +162,15 @@ def test_the_cooldown_holds_back_the_next_step(local_app):
     assert [(event["was"], event["workers"]) for event in daemon.events("pool_resized")] == [(1, 3)]
 
 
-def test_scaling_down_lets_concurrent_jobs_finish(local_app):
+def test_scaling_down_waits_for_a_concurrent_worker_to_be_idle(local_app):
     app = local_app
     daemon = start(app, max_processes=2, concurrency=2)
     for count, gate in enumerate(["long", "short", "long"], 1):
         app.dispatch("held", gate, options={"queue": "a"})
-        began = app.wait_notes("began", count)
+        app.wait_notes("began", count)
     app.open("short")
-    until(lambda: "leaving" in [worker["state"] for worker in app.ask(Status())["workers"]])
-    assert all(is_alive(pid) for _, pid in began)
+    until(lambda: [event for event in daemon.events("pool_resized") if event["workers"] == 1])
+    assert [worker["state"] for worker in app.ask(Status())["workers"]] == ["ready", "ready"]
     app.open("long")
     app.wait_drained()
     assert [event["cause"] for event in until(lambda: daemon.events("worker_stopped"))] == ["retired"]

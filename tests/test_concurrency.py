@@ -1,6 +1,7 @@
 """Several jobs at a time in one worker."""
 
 import os
+import signal
 
 import pytest
 
@@ -183,3 +184,44 @@ def test_what_a_failed_attempt_left_is_gone_before_its_retry_and_spares_its_neig
     writers = app.notes("wrote")
     assert (writers, writers[-1], len(app.notes("began"))) == (sorted(writers), [2], 1)
     assert until(lambda: daemon.events("worker_recycled"))[0]["cause"] == "leftovers"
+
+
+def test_a_failure_does_not_wait_for_a_subprocess_that_its_neighbour_started(local_app):
+    local_app.write_jobs("""
+        @jobd.job(tries=1)
+        def fails():
+            wait_for("spawned")
+            raise ValueError
+
+        @jobd.job
+        def spawns():
+            with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+                open("spawned", "w").close()
+                wait_for("end")
+    """)
+    local_app.configure({"concurrency": 2})
+    failing, neighbour = local_app.dispatch("fails"), local_app.dispatch("spawns")
+    local_app.start()
+    assert local_app.wait_failed(failing)["reason"] == "exception"
+    assert local_app.show(neighbour)["state"] == "running"
+
+
+def test_other_jobs_go_on_while_a_suspect_runs_alone(local_app):
+    local_app.write_jobs("""
+        @jobd.job
+        def long():
+            note("long")
+            wait_for("end")
+
+        @jobd.job
+        def quick(): ...
+    """)
+    local_app.configure({"concurrency": 5})
+    for _ in range(3):
+        local_app.dispatch("long")
+    daemon = local_app.start()
+    until(lambda: len(local_app.notes("long")) == 3)
+    os.kill(daemon.worker_pids()[0], signal.SIGKILL)
+    until(lambda: len(local_app.notes("long")) == 4)
+    local_app.wait_succeeded(local_app.dispatch("quick"))
+    assert len(local_app.notes("long")) == 4

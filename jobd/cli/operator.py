@@ -12,7 +12,7 @@ from jobd.cli import output
 from jobd.cli.target import Target
 from jobd.core.errors import JobdError, NoDaemon
 from jobd.ops.protocol import Reply, answer, short_address
-from jobd.ops.requests import RELOAD_WITHIN, Reload, Request, StoreRequest
+from jobd.ops.requests import BOOT_WITHIN, Reload, Request, StoreRequest
 from jobd.store import open_store
 from jobd.store.contract import DEADLINE, Store
 
@@ -82,7 +82,7 @@ class Operator:
         daemon = f"the daemon at {self._target.socket_path}"
         deadline = _STORE_DEADLINE if isinstance(request, StoreRequest) else _DAEMON_DEADLINE
         if isinstance(request, Reload):
-            deadline += RELOAD_WITHIN
+            deadline += BOOT_WITHIN
         connection.settimeout(deadline)
         try:
             connection.sendall(msgspec.json.encode(request) + b"\n")

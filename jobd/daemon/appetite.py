@@ -26,8 +26,6 @@ class Appetite:
         self.run_time = SLOW
         self.met_recovered = False
         """A recovered job isn't kept waiting ready, or the next lost daemon would count against it too."""
-        self.met_suspects = False
-        """A suspect needs a worker to itself."""
 
     def expect(self, due: dict[str, float]) -> None:
         for queue in due.keys() & self._due.keys():
@@ -37,10 +35,6 @@ class Appetite:
     def idle(self) -> int:
         """How many more jobs would start at once; negative when some are waiting ready."""
         workers = self._crew.available()
-        if self.met_suspects:
-            return (
-                sum(not self._ledger.running_on(worker) for worker in workers) - self._ledger.line.waiting()
-            )
         elsewhere = sum(
             len(self._ledger.running_on(each)) for each in self._crew.workers if not each.available
         )
@@ -64,7 +58,7 @@ class Appetite:
         return queues, limit, max(0, idle)
 
     def _lookahead(self) -> int:
-        if self.met_recovered or self.met_suspects or self._ledger.spool.size >= CLAIM_BYTES:
+        if self.met_recovered or self._ledger.spool.size >= CLAIM_BYTES:
             return 0
         workers = min(len(self._crew.available()), self._crew.size)
         return lookahead(workers * self._concurrency, workers, self.run_time)

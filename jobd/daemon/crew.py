@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from jobd.daemon.log import Log
 from jobd.daemon.worker import Worker
+from jobd.ops.requests import BOOT_WITHIN
 from jobd.worker.wire import BootFailed
 
 _FIRST_BACKOFF = 0.25
@@ -47,6 +48,12 @@ class Crew:
             except OSError as error:
                 self._boot_failed(None, BootFailed(f"could not start a worker: {error}"))
         return self._spawn_at
+
+    def end_hung_boots(self, now: float) -> None:
+        for worker in self.workers:
+            if worker.catalog is None and not worker.boot_failure and now > worker.spawned_at + BOOT_WITHIN:
+                worker.boot_failure = BootFailed(f"the worker did not boot within {BOOT_WITHIN} s")
+                worker.kill(None)
 
     def on_boot(self, worker: Worker) -> None:
         self.boot_failure = None

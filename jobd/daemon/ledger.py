@@ -8,15 +8,24 @@ import msgspec
 
 from jobd.core.leases import START_ALLOWANCE_MS
 from jobd.core.lookahead import SLOW
-from jobd.core.records import Claimed, Progress, progress_of
+from jobd.core.records import Claimed, progress_of
 from jobd.daemon.line import LARGEST_DELIVERY, Line, Spool
 from jobd.daemon.outcomes import Recorder
 from jobd.daemon.worker import Worker
-from jobd.worker.wire import HEADER, INLINE, KILL_GRACE, RETIRE, SEND, START_BY, TICKET, TIMER_SLACK
+from jobd.worker.wire import (
+    HEADER,
+    INLINE,
+    KILL_GRACE,
+    RETIRE,
+    RETIRE_IF_IDLE,
+    SEND,
+    START_BY,
+    TICKET,
+    TIMER_SLACK,
+)
 
 # The worker's own kill timer is a little late, and even so the run must be over before its lease is.
 _TIME_TO_START = START_ALLOWANCE_MS / 1000 - KILL_GRACE - 10 * TIMER_SLACK
-_FRESH = Progress()
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -43,14 +52,12 @@ class Ledger:
         ledger, pack, start_by, tickets = self.jobs, TICKET.pack, asked_at + _TIME_TO_START, []
         for job, send in zip(jobs, self._sends, strict=False):
             ledger[send] = job
-            progress = progress_of(job) if job.progress else _FRESH
-            delivery = _encode(
-                (job.id, job.queue, job.name, job.body, progress.attempts + 1, progress.suspect)
-            )
+            attempt = progress_of(job).attempts + 1 if job.progress else 1
+            delivery = _encode((job.id, job.queue, job.name, job.body, attempt))
             size, offset = len(delivery), 0
             if size > INLINE:
                 if size > LARGEST_DELIVERY:  # no client wrote this; without its body it fails as invalid
-                    delivery = _encode((job.id, job.queue, job.name, b"", 1, False))
+                    delivery = _encode((job.id, job.queue, job.name, b"", attempt))
                 size, offset = len(delivery), self.spool.put(send, delivery)
             tickets.append(pack(0.0, send, start_by, size, offset, delivery))
         if self.rank(jobs[0]) < self.lowest_rank:
@@ -59,9 +66,9 @@ class Ledger:
         self.lowest_rank = self._rank_of_ticket(tickets[-1])
         self._put(b"".join(tickets), now)
 
-    def retire_one(self, now: float) -> None:
+    def retire_one(self, now: float, even_if_busy: bool) -> None:
         self.retirements += 1
-        self._put(RETIRE, now)
+        self._put(RETIRE if even_if_busy else RETIRE_IF_IDLE, now)
 
     def settle(self, send: int) -> Claimed | None:
         self.spool.drop(send)

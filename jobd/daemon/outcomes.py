@@ -61,9 +61,9 @@ class Recorder:
         self.pending.done[job.id] = job.lease
         self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
 
-    def hand_back(self, job: Claimed) -> None:
-        """Unspent, to its old place."""
-        self._move(job, Move(job.id, job.lease))
+    def hand_back(self, job: Claimed, delay: int | None = None) -> None:
+        """Unspent; without a delay, to its old place."""
+        self._move(job, Move(job.id, job.lease, delay))
 
     def setback(
         self,

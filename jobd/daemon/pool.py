@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from jobd.core.catalog import Catalog
@@ -15,7 +16,7 @@ from jobd.daemon.ledger import Ledger
 from jobd.daemon.services import Services
 from jobd.daemon.worker import Worker
 from jobd.ops.orders import Orders
-from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report
+from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report, Staying
 
 
 class Pool:
@@ -29,6 +30,8 @@ class Pool:
         self.appetite = Appetite(plan, self.crew, self.ledger)
         self.catalog: Catalog = {}
         self.closed = False
+        self.isolate: Callable[[list[Claimed], float], None] | None = None
+        """Where jobs go that must run alone, if this pool's workers run several at a time."""
         self._orders = Orders()
         self._deadline = math.inf
 
@@ -54,16 +57,16 @@ class Pool:
             jobs.sort(key=self.ledger.rank)
         appetite, seen_before = self.appetite, [job for job in jobs if job.lost or job.progress]
         appetite.met_recovered = any(job.lost for job in seen_before)
-        appetite.met_suspects = self.supervisor.concurrency > 1 and any(
-            progress_of(job).suspect for job in seen_before
-        )
         if appetite.met_recovered or self._orders.cancelled:
             jobs = [job for job in jobs if not self._ends_unstarted(job)]
-        if appetite.met_recovered or appetite.met_suspects or self.closed:
+        if appetite.met_recovered or self.closed:
             idle = 0 if self.closed else max(0, appetite.idle())
             for job in jobs[idle:]:
                 self._recorder.hand_back(job)
             jobs = jobs[:idle]
+        if self.isolate and (suspects := [job for job in jobs if job.progress and progress_of(job).suspect]):
+            self.isolate(suspects, asked_at)
+            jobs = [job for job in jobs if job not in suspects]
         if jobs:
             now = time.monotonic()
             self.ledger.send(jobs, asked_at, now)
@@ -98,9 +101,19 @@ class Pool:
             self.appetite.run_time = max(self.appetite.run_time, SLOW)
         if now >= self._deadline:
             self._enforce_timeout(now)
-        if not self.closed and self.crew.staff() - ledger.retirements > self.crew.size:
-            ledger.retire_one(now)
+        if self.crew.boot_failure and self.crew.is_up():  # it has shrunk, and no longer needs that worker
+            self.crew.boot_failure = None
+        self.crew.end_hung_boots(now)
         return min(ledger.next_look(now), self._deadline)
+
+    def shed(self, now: float, place_is_wanted: bool) -> None:
+        """Retire an idle worker, if there is one too many. A busy one drains only for another pool's sake."""
+        if self.closed or self.crew.staff() - self.ledger.retirements <= self.crew.size:
+            return
+        if place_is_wanted or self.supervisor.concurrency == 1:
+            self.ledger.retire_one(now, even_if_busy=True)
+        elif not all(map(self.ledger.running_on, self.crew.available())):
+            self.ledger.retire_one(now, even_if_busy=False)
 
     def _enforce_timeout(self, now: float) -> None:
         timeout = self.supervisor.timeout
@@ -184,6 +197,8 @@ class Pool:
             worker.boot_failure = news
         elif isinstance(news, Holding):
             worker.holding = news.holding
+        elif isinstance(news, Staying):
+            self.ledger.retirements -= 1
         elif not worker.leaving:
             worker.leaving = news.cause
             self.ledger.retirements -= news.cause == "retired"
@@ -194,7 +209,7 @@ class Pool:
         overdue = {send for send, started in taken.items() if started and now >= started + timeout}
         if overdue:
             worker.killed_for = "timeout"  # perhaps by its own timer
-        if -1 in worker.slots() and worker.leaving != "retired":  # it died with the request in hand
+        if min(worker.slots()) < 0 and worker.leaving != "retired":  # it died with the request in hand
             self.ledger.retirements -= 1
         shared = sum(map(bool, taken.values())) > 1
         for send, started in taken.items():

@@ -11,6 +11,8 @@ class Release:
         self.settings = settings
         self._supervisors = [Supervisor(services, settings, own) for own in settings.supervisors.values()]
         self.pools = [pool for supervisor in self._supervisors for pool in supervisor.pools]
+        """Those that claim jobs."""
+        self.every_pool = self.pools + [each.isolation.pool for each in self._supervisors if each.isolation]
         for supervisor in self._supervisors:
             supervisor.take_over_from(before.pools if before else [])
 
@@ -24,8 +26,8 @@ class Release:
         return min(supervisor.tick(now) for supervisor in self._supervisors)
 
     def close(self) -> None:
-        for pool in self.pools:
+        for pool in self.every_pool:
             pool.close()
 
     def is_gone(self) -> bool:
-        return all(pool.closed and not pool.crew.workers for pool in self.pools)
+        return all(pool.closed and not pool.crew.workers for pool in self.every_pool)

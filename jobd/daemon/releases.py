@@ -1,8 +1,6 @@
 """Which release gets new work, and how another takes over from it."""
 
-import math
 import os
-import time
 from collections.abc import Callable
 
 from msgspec import structs
@@ -15,8 +13,8 @@ from jobd.daemon.options import RunOptions
 from jobd.daemon.pool import Pool
 from jobd.daemon.release import Release
 from jobd.daemon.services import Services
-from jobd.ops.requests import RELOAD_WITHIN
 
+_IN_PLACE = "\nThe old workers go on, but share these files: until this is mended, none can be replaced."
 Verdict = Callable[[JobdError | None], object]
 
 
@@ -39,12 +37,11 @@ class Releases:
         self._first = settings
         self.current = Release(services, settings)
         self._candidate: Release | None = None
-        self._candidate_deadline = math.inf
         self._verdicts: list[Verdict] = []
         self._old: list[Release] = []
 
     def pools(self) -> list[Pool]:
-        return [pool for release in self._all() for pool in release.pools]
+        return [pool for release in self._all() for pool in release.every_pool]
 
     def running_count(self) -> int:
         return sum(len(pool.ledger.jobs) for pool in self.pools())
@@ -62,7 +59,6 @@ class Releases:
             return self._conclude(error)
         except OSError as error:
             return self._conclude(JobdError(f"could not set up the new release: {error}"))
-        self._candidate_deadline = time.monotonic() + RELOAD_WITHIN
 
     def close(self) -> None:
         self.current.close()
@@ -74,15 +70,15 @@ class Releases:
     def tick(self, now: float) -> float:
         if candidate := self._candidate:
             if failure := candidate.boot_failure():
-                self._conclude((ConfigError if failure.misconfigured else JobdError)(failure.error))
+                in_place = candidate.settings.release.path == self.current.settings.release.path
+                error = failure.error.rstrip() + (_IN_PLACE if in_place else "")
+                self._conclude((ConfigError if failure.misconfigured else JobdError)(error))
             elif candidate.is_up():
                 self._candidate, self.current = self.current, candidate
                 self._conclude(None)
-            elif now > self._candidate_deadline:
-                self._conclude(JobdError(f"the new workers did not boot within {RELOAD_WITHIN} s"))
         for release in [release for release in self._old if release.is_gone()]:
             self._old.remove(release)
-            for pool in release.pools:
+            for pool in release.every_pool:
                 pool.ledger.close()
         return min(release.tick(now) for release in self._all())
 

@@ -5,6 +5,7 @@ import time
 
 from jobd.core import balance
 from jobd.core.settings import Settings, SupervisorSettings
+from jobd.daemon.isolation import Isolation
 from jobd.daemon.pool import Pool
 from jobd.daemon.services import Services
 from jobd.worker.wire import Plan
@@ -22,6 +23,9 @@ class Supervisor:
             Pool(services, Plan(settings, own, queues, services.daemon_id), size)
             for queues, size in balance.layout(own)
         ]
+        self.isolation = Isolation(services, settings, own) if own.concurrency > 1 else None
+        for pool in self.pools:
+            pool.isolate = self.isolation.accept if self.isolation else None
 
     def take_over_from(self, old: list[Pool]) -> None:
         """Start as large as the pools that these replace, so that a reload costs no capacity."""
@@ -33,8 +37,10 @@ class Supervisor:
                     pool.crew.size += max(0, min(before.crew.size - pool.crew.size, spare))
 
     def tick(self, now: float) -> float:
-        wake_at = math.inf
+        wake_at = self.isolation.tick(now) if self.isolation else math.inf
+        place_is_wanted = self._scales and any(pool.crew.staff() < pool.crew.size for pool in self.pools)
         for pool in self.pools:
+            pool.shed(now, place_is_wanted)
             wake_at = min(wake_at, pool.tick(now))
             staff = pool.crew.staff()
             # A pool that is to grow waits for the one that is to shrink, whose workers may still be busy.

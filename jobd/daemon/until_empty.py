@@ -35,5 +35,7 @@ class UntilEmpty:
         quiet = self._feeder.is_settled() and not self._releases.running_count()
         fresh = not census.error and (census.taken_at or 0) > self._feeder.worked_at
         waiting = any(census.ready(pool.plan.queues) for pool in self._releases.current.pools)
+        release = self._releases.current  # a job that must run alone is briefly delayed, not ready
+        waiting |= any(pool.crew.size for pool in release.every_pool if pool not in release.pools)
         if quiet and fresh and not waiting:
             self._on_empty()

@@ -98,7 +98,7 @@ class Worker:
         """The send number in each slot, with when its job started, or 0. A slot may name a finished job."""
         return {int(slot[SEND]): slot[STARTED] or or_start_by * slot[START_BY] for slot in self._headers}
 
-    def kill(self, cause: KillCause) -> None:
+    def kill(self, cause: KillCause | None) -> None:
         self.killed_for = self.killed_for or cause
         leftovers.kill_all(self._family() | {self.pid})
 

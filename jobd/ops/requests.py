@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from jobd.store.contract import Store
 
 PAGE = 1000
-RELOAD_WITHIN = 120
+BOOT_WITHIN = 120
 Ids = Annotated[list[str], Meta(max_length=PAGE)]
 
 

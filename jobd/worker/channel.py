@@ -10,6 +10,7 @@ from jobd.worker.wire import (
     HEADER,
     INLINE,
     OFFSET,
+    SEND,
     SIZE,
     TICKET_SIZE,
     Delivery,
@@ -45,7 +46,7 @@ class Channel:
         header = self.headers[slot]
         size = int(header[SIZE])
         if not size:
-            return Leaving("retired")
+            return Leaving("retired" if header[SEND] == -1 else "retired if idle")
         if size > INLINE:
             return _decode(os.pread(self._spool, size, int(header[OFFSET])))
         return _decode(memory[HEADER.size : HEADER.size + size])

@@ -7,12 +7,13 @@ import asyncio
 import contextvars
 import inspect
 import math
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
 from typing import Any
 
-from jobd.client.run import Run
+from jobd.client.run import Run, running
 from jobd.core.errors import JobTimeout
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
@@ -23,11 +24,12 @@ from jobd.worker.kill_timer import KillTimer
 from jobd.worker.recycling import Recycling
 from jobd.worker.tasks import Tasks
 from jobd.worker.threads import ThreadCall
-from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, Delivery, Holding, Leaving, Report
+from jobd.worker.wire import KILL_GRACE, SEND, START_BY, STARTED, Delivery, Holding, Leaving, Report, Staying
 
 _READS_IN_A_ROW = 8
 """Few enough that the pool's other workers get their share of a burst."""
 _TIME_TO_UNWIND = 0.05
+_STARTS_A_PROCESS = {"subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn"}
 
 
 class ConcurrentRunner:
@@ -46,11 +48,14 @@ class ConcurrentRunner:
         self._free = list(range(supervisor.concurrency))
         self._running: dict[int, asyncio.Task[None]] = {}
         """By slot, oldest first."""
-        self._in_job_code: set[int] = set()
+        self._in_job_code: dict[int, str] = {}
         self._holds: set[int] = set()
         """The slots whose jobs must end before this worker takes another."""
         self._parked = 0
         """Failed attempts that may have left a thread. They count as running until this process is gone."""
+        self._starters: set[str] = set()
+        """The running jobs that may have started a process. Any thread may add one."""
+        sys.addaudithook(self._note_starter)
         self._holding = self._reading = self._leaving = False
         self._finished = self._loop.create_future()
 
@@ -59,6 +64,11 @@ class ConcurrentRunner:
             self._loop.call_at(self._recycling.ends_at, self._leave, "max_time")
         self._update()
         self._tasks.run(self._finished)
+
+    def _note_starter(self, event: str, _: object) -> None:
+        if event in _STARTS_A_PROCESS:
+            run = running.get(None)
+            self._starters.update([run.id] if run else list(self._in_job_code.values()))
 
     def _update(self) -> None:
         if self._holding != bool(self._holds):
@@ -79,8 +89,8 @@ class ConcurrentRunner:
             self._channel.report(Report(0, news=Leaving(cause)))
         self._update()
 
-    def _hold_for(self, *slots: int) -> None:
-        self._holds.update(slots)
+    def _hold_for(self, slot: int) -> None:
+        self._holds.add(slot)
         self._update()
 
     def _read(self) -> None:
@@ -89,15 +99,16 @@ class ConcurrentRunner:
             if delivery is None:
                 return
             if isinstance(delivery, Leaving):
-                return self._leave(delivery.cause)
+                if delivery.cause == "retired if idle" and self._running:
+                    self._channel.headers[self._free[-1]][SEND] = 0
+                    return self._channel.report(Report(0, news=Staying()))
+                return self._leave(delivery.cause.removesuffix(" if idle"))
             self._start(self._free[-1], delivery)
 
     def _start(self, slot: int, delivery: Delivery) -> None:
         header, started = self._channel.headers[slot], monotonic()
-        crowded = delivery.alone and bool(self._running)
-        if crowded or started > header[START_BY]:
-            self._channel.report(Report(int(header[SEND]), setback=Setback("unstarted")))
-            return self._hold_for(*self._running if crowded else ())
+        if started > header[START_BY]:
+            return self._channel.report(Report(int(header[SEND]), setback=Setback("unstarted")))
         header[STARTED] = started
         self._running[self._free.pop()] = self._loop.create_task(
             self._run(slot, delivery, started), context=self._context.copy()
@@ -107,7 +118,7 @@ class ConcurrentRunner:
         self._recycling.jobs += 1
         if self._recycling.jobs == self._supervisor.max_jobs:
             self._leave("max_jobs")
-        self._hold_for(*[slot] if delivery.alone else ())
+        self._update()
 
     def _set_kill_timer(self) -> None:
         oldest = next(iter(self._running), None)
@@ -142,7 +153,7 @@ class ConcurrentRunner:
         started = self._channel.headers[slot][STARTED]
         call = partial(call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt), prepared)
         overdue = self._loop.call_at(started + timeout + _TIME_TO_UNWIND, self._hold_for, slot)
-        self._in_job_code.add(slot)
+        self._in_job_code[slot] = delivery.id
         error: BaseException | None = None
         try:
             result, error = (call(), None) if job.is_async else await self._on_thread(call, timeout, started)
@@ -151,10 +162,12 @@ class ConcurrentRunner:
         except BaseException as raised:
             error = raised
         overdue.cancel()
-        self._in_job_code.discard(slot)
+        del self._in_job_code[slot]
+        is_starter = delivery.id in self._starters
+        self._starters.discard(delivery.id)
         if error is None:
             return None
-        await self._clear_up(slot, started)
+        await self._clear_up(slot, started, is_starter)
         return setback_from(error, job, delivery.body)
 
     async def _on_thread(self, call: Any, timeout: float, started: float) -> tuple[Any, BaseException | None]:
@@ -166,10 +179,10 @@ class ConcurrentRunner:
             error.args = timed_out(timeout).args
         return result, error
 
-    async def _clear_up(self, slot: int, started: float) -> None:
+    async def _clear_up(self, slot: int, started: float, is_starter: bool) -> None:
         """A subprocess doesn't say which job started it, so none is killed while another job may own it."""
         killed = False
-        while strays := leftovers.own_since(started):
+        while is_starter and (strays := leftovers.own_since(started)):
             self._hold_for(slot)
             if not self._in_job_code:
                 leftovers.kill_all(strays)

@@ -24,6 +24,8 @@ INLINE = TICKET_SIZE - HEADER.size
 TICKET = struct.Struct(f"{HEADER.format}{INLINE}s")
 RETIRE = TICKET.pack(0, -1, 0, 0, 0, b"")
 """Only a worker that asks for a job can read it, so no job is cut short."""
+RETIRE_IF_IDLE = TICKET.pack(0, -2, 0, 0, 0, b"")
+"""A worker that is running other jobs answers `Staying`."""
 
 KILL_GRACE = 0.2
 """How long after the supervisor timeout a worker's own kernel timer fires, if the daemon has not acted."""
@@ -44,7 +46,6 @@ class Delivery(Struct, array_like=True, gc=False):
     name: str
     body: bytes
     attempt: int
-    alone: bool
 
 
 class Hello(Struct, tag=True):
@@ -66,7 +67,11 @@ class Holding(Struct, tag=True):
     holding: bool
 
 
-News = Hello | BootFailed | Leaving | Holding
+class Staying(Struct, tag=True):
+    pass
+
+
+News = Hello | BootFailed | Leaving | Holding | Staying
 
 
 class Report(Struct, array_like=True, gc=False):
