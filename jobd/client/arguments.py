@@ -52,6 +52,10 @@ class Signature:
         whole = inspect.signature(function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[skip:])
         self.parameters = self._signature.parameters
+        every = self.parameters.values()
+        self._positional = [each.name for each in every if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self._defaults = {each.name: each.default for each in every if each.default is not each.empty}
+        self._any_keyword = any(each.kind is each.VAR_KEYWORD for each in every)
         self._shape = functools.lru_cache(256)(self._make_shape)
 
     def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
@@ -80,25 +84,31 @@ class Signature:
     def secrets(self, payload: Payload) -> tuple[int | str, ...]:
         return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
 
+    def takes(self, name: str) -> bool:
+        return name in self.parameters or (self._any_keyword and name.isidentifier())
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """With defaults, so that equal calls look alike however they are spelt."""
+        named = self._defaults | dict(zip(self._positional, args, strict=False)) | kwargs
+        return named | {"*": args[len(self._positional) :]} if len(args) > len(self._positional) else named
+
     def why_not_like(self, other: "Signature") -> str | None:
         """Why this can't take all the arguments of a call to `other`."""
-        positional = [p for p in other.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         keywords = {
             p.name: p for p in other.parameters.values() if p.kind is p.KEYWORD_ONLY and p.default is p.empty
         }
         try:
-            self._signature.bind(*positional, **keywords)
+            self._signature.bind(*other._positional, **keywords)
         except TypeError as error:
             return str(error)
         return None
 
     def parse(self, words: Sequence[str]) -> Arguments:
         """Read a command line's `value` and `name=value` words."""
-        any_keyword = any(parameter.kind is parameter.VAR_KEYWORD for parameter in self.parameters.values())
         args, kwargs = [], {}
         for word in words:
             name, equals, text = word.partition("=")
-            if equals and (name in self.parameters or (any_keyword and name.isidentifier())):
+            if equals and self.takes(name):
                 kwargs[name] = text
             else:
                 args.append(word)
@@ -128,10 +138,8 @@ class Signature:
 
     def _names(self, count: int) -> dict[int, str]:
         """The parameter that each positional argument goes to."""
-        kinds = {parameter.name: parameter.kind for parameter in self.parameters.values()}
-        names = [name for name, kind in kinds.items() if kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
-        rest = [name for name, kind in kinds.items() if kind is inspect.Parameter.VAR_POSITIONAL]
-        return dict(enumerate((names + rest * count)[:count]))
+        rest = [each.name for each in self.parameters.values() if each.kind is each.VAR_POSITIONAL]
+        return dict(enumerate((self._positional + rest * count)[:count]))
 
     def _make_shape(self, count: int, *keywords: str) -> _Shape:
         self._signature.bind(*range(count), **dict.fromkeys(keywords))
@@ -190,6 +198,16 @@ def encode_untyped(job: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> s
     except _REFUSALS as error:
         raise InvalidPayload(f"{job}: {error}") from None
     return body.decode()
+
+
+def canonical(arguments: dict[str, Any]) -> str:
+    """The same text for the same values. A default that can't travel as JSON stands as its type."""
+
+    def plain(value: object) -> str:
+        return _to_plain(value) if isinstance(value, os.PathLike) else type(value).__name__
+
+    values = msgspec.to_builtins(arguments, enc_hook=plain, str_keys=True, order="sorted")
+    return msgspec.json.encode(values, order="sorted").decode()
 
 
 def _within_limit(job: str, body: bytes) -> bytes:

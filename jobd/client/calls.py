@@ -1,6 +1,7 @@
 """A job with its options, and then with its arguments, on the way to a store."""
 
 import itertools
+import time
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Generic, ParamSpec, TypedDict, Unpack
@@ -9,6 +10,7 @@ from msgspec import Struct, structs
 
 from jobd.client.arguments import Signature, encode_untyped
 from jobd.client.client import Client, default_client
+from jobd.client.placement import PLACEMENT_OPTIONS, Key, Placement
 from jobd.core.errors import ConfigError
 from jobd.core.ids import new_id
 from jobd.core.records import NewJob
@@ -23,6 +25,10 @@ class Options(TypedDict, total=False):
     """Seconds, a timedelta, or text such as `15m`."""
     at: datetime
     """With a time zone."""
+    lane: Key
+    """A lane's name, or a template or function that gives it."""
+    rate: str
+    """Sets the lane's rate, until a later dispatch sets another."""
     client: Client
 
 
@@ -34,6 +40,7 @@ class Route(Struct, frozen=True):
     delay: int = 0
     at: int | None = None
     client: Client | None = None
+    placement: Placement | None = None
 
 
 class Call(Struct):
@@ -41,12 +48,13 @@ class Call(Struct):
 
     route: Route
     body: str
+    placed: tuple[Any, ...] = ()
 
     def record(self, client: Client) -> NewJob:
         route = self.route
         if route.client is not None and route.client is not client:
             raise ValueError(f"{route.name} is bound to another client; one call stores through one client")
-        return NewJob(new_id(), route.queue, route.name, self.body, route.delay, route.at)
+        return NewJob(new_id(), route.queue, route.name, self.body, route.delay, route.at, *self.placed)
 
     def dispatch(self) -> str:
         return (self.route.client or default_client()).dispatch(self)
@@ -71,14 +79,23 @@ class Sender(Generic[P]):
                 raise ValueError(
                     f"`at` must be a datetime with a time zone, such as datetime.now(UTC): {at!r}"
                 )
-            changes["at"] = to_ms(at.timestamp())
+            to_seconds(max(0, at.timestamp() - time.time()))  # refuses what is over a century away
+            changes["at"] = to_ms(max(0, at.timestamp()))
+        route, placement = self._route, self._route.placement
+        if placement and placement.rules and changes.get("queue", route.queue) != route.queue:
+            raise ConfigError(
+                f"{route.name} has limits, which belong to queue {route.queue!r}, so it can't go to another"
+            )
+        if "lane" in changes or "rate" in changes:
+            placement = placement or Placement(route.name, self._signature)
+            changes["placement"] = placement.changed(changes.pop("lane", None), changes.pop("rate", None))
         return Sender(structs.replace(self._route, **changes), self._signature)
 
     def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> Call:
         """Check and encode the arguments, without storing anything."""
-        if self._signature is None:
-            return Call(self._route, encode_untyped(self._route.name, args, kwargs))
-        return Call(self._route, self._signature.encode(args, kwargs))
+        route, signature = self._route, self._signature
+        body = signature.encode(args, kwargs) if signature else encode_untyped(route.name, args, kwargs)
+        return Call(route, body, route.placement.fields(args, kwargs) if route.placement else ())
 
     def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Store the job, and return its id."""
@@ -92,8 +109,16 @@ class Sender(Generic[P]):
 
 
 def ref(name: str, queue: str = "default", **options: Any) -> Sender[...]:
-    """A job by its name, for a service that doesn't have its code."""
-    return Sender(Route(checked_name(name), queue), None).options(**options)
+    """A job by its name, for a service that doesn't have its code.
+
+    A job's lane, limits and uniqueness are fixed at dispatch, so repeat them here, and pass by keyword what
+    the templates name.
+    """
+    own = {key: options.pop(key) for key in PLACEMENT_OPTIONS if key in options}
+    if isinstance(lane := own.get("lane"), str) and "{" not in lane:
+        options["lane"] = own.pop("lane")
+    route = Route(checked_name(name), queue, placement=Placement.of(name, None, own))
+    return Sender(route, None).options(**options)
 
 
 def dispatch_many(calls: Iterable[Call]) -> list[str]:

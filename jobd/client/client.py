@@ -61,8 +61,8 @@ class Client:
         self.store.close()
 
     def _push(self, jobs: Sequence[NewJob]) -> list[str]:
-        self.store.push(jobs, self._limits({job.queue for job in jobs}))
-        return [job.id for job in jobs]
+        twins = self.store.push(jobs, self._limits({job.queue for job in jobs}))
+        return [twins.get(job.unique_key, job.id) if job.unique_key else job.id for job in jobs]
 
     def _limits(self, wanted: set[str]) -> dict[str, QueueLimits]:
         read_at = self._queues_read_at

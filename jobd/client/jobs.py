@@ -4,12 +4,13 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, cast, overload
 
 import msgspec
 
 from jobd.client.arguments import Signature
 from jobd.client.calls import Route, Sender, checked_name
+from jobd.client.placement import PLACEMENT_OPTIONS, Key, Placement
 from jobd.client.run import Run, running
 from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, JobSpec
 from jobd.core.errors import ConfigError
@@ -36,23 +37,33 @@ class JobOptions(TypedDict, total=False):
     fail_on: type[BaseException] | Sequence[type[BaseException]]
     fail_on_timeout: bool
     retry_for: Duration
+    lane: Key
+    max_running: int
+    rate: str
+    ordered: bool
+    unique: bool | Key
+    unique_until: Literal["ended", "started"]
 
 
 class Job(Sender[P], Generic[P, R]):
     """A function that workers can run. Calling it runs it here and now."""
 
-    def __init__(
-        self, function: Callable[P, R], spec: JobSpec, fail_on: tuple[type[BaseException], ...] = ()
-    ) -> None:
+    def __init__(self, function: Callable[P, R], spec: JobSpec, options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function)
         self.function = function
         self.name = spec.name
-        self.spec = spec
-        self.fail_on = fail_on
+        self.fail_on: tuple[type[BaseException], ...] = options.get("fail_on", ())
         self.is_hook = spec.queue is None
         self.is_async = inspect.iscoroutinefunction(function)
         self.signature = Signature(spec.name, function, skip=int(self.is_hook))
-        super().__init__(Route(spec.name, spec.queue or "default"), self.signature)
+        try:
+            placement = Placement.of(spec.name, self.signature, options)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ConfigError(f"{spec.source}: {error}") from None
+        if placement:
+            spec = msgspec.structs.replace(spec, lane_family=placement.family, rules=placement.rules)
+        self.spec = spec
+        super().__init__(Route(spec.name, spec.queue or "default", placement=placement), self.signature)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         run = running.get(None) or Run(new_id(), self._route.queue, self.name, 1)
@@ -120,7 +131,7 @@ def _define(function: Callable[..., Any], options: dict[str, Any]) -> Job[..., A
         except (ValueError, TypeError, ConfigError, msgspec.ValidationError) as error:
             raise ConfigError(f"{where}: {key}: {error}") from None
     spec = msgspec.convert(values, JobSpec)
-    return _register(Job(function, spec, cast(Any, values.get("fail_on", ()))), values.get("aliases", ()))
+    return _register(Job(function, spec, values), values.get("aliases", ()))
 
 
 def _register(new: Job[..., Any], aliases: Sequence[str] = ()) -> Job[..., Any]:
@@ -139,7 +150,7 @@ def _register(new: Job[..., Any], aliases: Sequence[str] = ()) -> Job[..., Any]:
 def _register_hook(name: str, hook: Hook) -> Hook:
     if not inspect.signature(hook).parameters:
         raise ConfigError(f"{_source(hook)}: a failure hook takes the failure as its first parameter")
-    _register(Job(hook, JobSpec(name, queue=None, source=_source(hook))))
+    _register(Job(hook, JobSpec(name, queue=None, source=_source(hook)), {}))
     return hook
 
 
@@ -195,4 +206,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "fail_on": _exception_types,
     "fail_on_timeout": lambda flag: msgspec.convert(flag, bool),
     "retry_for": _positive_time,
+    **dict.fromkeys(PLACEMENT_OPTIONS, lambda value: value),
 }

@@ -18,6 +18,7 @@ from jobd.config.parsers import (
     whole,
 )
 from jobd.config.store_address import DEFAULT_STORE, check_name, check_url
+from jobd.core.units import to_rate
 
 _MAX_PROCESSES = 10_000
 
@@ -28,8 +29,8 @@ def _store(value: Value) -> str:
 
 
 # A key goes to the field of the same name in QueueLimits, QueueSettings or SupervisorSettings.
-QUEUE_LIMITS: Table = {"max_size": whole(1)}
-QUEUE: Table = {**QUEUE_LIMITS, "retry_after": positive_seconds, "wait_alert": positive_seconds}
+QUEUE_LIMITS: Table = {"max_size": whole(1), "max_lane_size": whole(1)}
+QUEUE: Table = {**QUEUE_LIMITS, "retry_after": positive_seconds, "wait_alert": positive_seconds, "max_running": whole(1), "rate": lambda value: to_rate(value.text("a rate")),}
 
 SUPERVISOR: Table = {
     "queue": several(name, "one or more queue names"),

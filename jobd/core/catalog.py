@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from jobd.core.lanes import Rules
 from jobd.core.settings import Settings, SupervisorSettings
 from jobd.core.text import suggest
 from jobd.core.units import show_seconds
@@ -22,6 +23,8 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     jitter: float = 0
     fail_on_timeout: bool = False
     retry_for: float | None = None
+    lane_family: str | None = None
+    rules: Rules | None = None
     source: str = ""
     """`file:line` of the definition."""
 
@@ -32,7 +35,14 @@ Catalog = dict[str, JobSpec]
 
 def catalog_faults(catalog: Catalog, settings: Settings) -> list[str]:
     faults = []
+    families: dict[tuple[str | None, str | None], JobSpec] = {}
     for spec in {spec.name: spec for spec in catalog.values()}.values():
+        if (first := families.setdefault((spec.queue, spec.lane_family), spec)).rules != spec.rules:
+            faults.append(
+                f"{spec.source}: job {spec.name}: it shares the lanes {spec.lane_family!r} of queue {spec.queue} "
+                f"with {first.name} ({first.source}), so both need the same max_running, rate and ordered. "
+                "Make them equal, or give one another template"
+            )
         if spec.queue is not None and spec.queue not in settings.queues:
             faults.append(
                 f"{spec.source}: job {spec.name}: expected a queue that {settings.release.config_path} "

@@ -19,7 +19,7 @@ class ConfigError(JobdError):
 
 
 class QueueFull(JobdError):
-    """The queue is at its `max_size`."""
+    """The queue is at its `max_size`, or the lane at its `max_lane_size`."""
 
 
 class UnknownQueue(JobdError):
@@ -57,8 +57,12 @@ class Fail(Exception):
 
 
 class Release(Exception):
-    """Raise this in a job to run it again after `delay` seconds, without spending a try."""
+    """Raise this in a job to run it again after `delay` seconds, without spending a try.
 
-    def __init__(self, delay: Duration = 0) -> None:
-        super().__init__(delay)
+    With `lane=True`, every job in its lane waits that long.
+    """
+
+    def __init__(self, delay: Duration = 0, lane: bool = False) -> None:
+        super().__init__(delay, lane)
+        self.lane = bool(lane)
         self.delay = to_seconds(delay)

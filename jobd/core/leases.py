@@ -44,3 +44,9 @@ class ItemLease(Lease, frozen=True):
     """The right to run the jobs of one claim, and to record their outcomes."""
 
     DEFAULT_MS: ClassVar[int] = 30_000
+
+
+class QueueLease(Lease, frozen=True):
+    """The right to decide, for a moment, which of a queue's lanes may start jobs."""
+
+    DEFAULT_MS: ClassVar[int] = 5000

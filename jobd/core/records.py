@@ -8,6 +8,8 @@ State = Literal["waiting", "running", "failed"]
 Reason = Literal["exception", "timeout", "crash", "lost", "invalid", "expired"]
 
 MAX_PAYLOAD = 2**20
+PARKED = 5 * 10**13
+"""Added to the due time of a unique job for as long as it waits for its twin to end."""
 
 
 class Failure(Struct, frozen=True):
@@ -58,13 +60,18 @@ class Attempt(Struct, omit_defaults=True):
     """Arguments to mask that only the worker could recognise, since a `ref` sent the job."""
 
 
-class NewJob(Struct, array_like=True, gc=False):
+class NewJob(Struct, array_like=True, gc=False, omit_defaults=True):
     id: str
     queue: str
     name: str
     body: str
     delay: int = 0
     at: int | None = None
+    lane: str = ""
+    rules: str | None = None
+    """The lane's, as JSON. Those of the latest job to be dispatched hold."""
+    unique_key: str | None = None
+    until_started: bool = False
 
 
 class Claimed(Struct, gc=False):
@@ -79,6 +86,8 @@ class Claimed(Struct, gc=False):
     """How often it was recovered from a daemon that died or went silent."""
     progress: str | None
     history: str | None
+    tied: bool
+    """Whether its end may let another job start: it has limits, or a unique key."""
     lease: str
 
 
@@ -97,6 +106,8 @@ class Move(Struct, array_like=True, gc=False):
     error: str | None = None
     pattern: str = ""
     """What its error has in common with others of its group."""
+    hold_lane: bool = False
+    """The delay is its whole lane's, and it keeps its place. In an ordered lane, every delay is."""
 
 
 class Listed(Struct, gc=False):
@@ -111,6 +122,7 @@ class Listed(Struct, gc=False):
     size: int
     reason: Reason | None
     error: str | None
+    lane: str
 
 
 class Stored(Listed, gc=False):

@@ -27,7 +27,7 @@ class Setback(Struct, omit_defaults=True):
     final: bool = False
     """The job raised `Fail`, or one of its `fail_on` exceptions."""
     delay: float = 0
-    """For a release."""
+    hold_lane: bool = False
     secrets: tuple[int | str, ...] = ()
 
 
@@ -51,7 +51,7 @@ def judge(
             reason, delay = "expired", None
             error = f"retry_for ({show_seconds(spec.retry_for)}) ran out; last: {error or 'released'}"
 
-    move = Move(job.id, job.lease, delay, to_json(progress))
+    move = Move(job.id, job.lease, delay, to_json(progress), hold_lane=setback.hold_lane)
     if reason is None:
         return Verdict(move, None)
     attempt = Attempt(number, now, reason, error, setback.traceback, setback.secrets)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobd.core.lanes import Rules
+
 Balance = Literal["off", "simple", "auto"]
 Strategy = Literal["time", "size"]
 
@@ -20,6 +22,7 @@ class QueueLimits(Struct, frozen=True):
     """What dispatch needs to know of a queue."""
 
     max_size: int | None = None
+    max_lane_size: int | None = None
 
 
 class ClientSettings(Struct, frozen=True):
@@ -31,6 +34,14 @@ class ClientSettings(Struct, frozen=True):
 class QueueSettings(Struct, frozen=True):
     retry_after: float
     wait_alert: float | None = None
+    max_running: int | None = None
+    rate: tuple[int, int] | None = None
+    """A count, and a window in milliseconds."""
+
+    @property
+    def rules(self) -> Rules | None:
+        count, window = self.rate or (None, None)
+        return Rules(self.max_running, False, window, count) if self.max_running or self.rate else None
 
 
 class SupervisorSettings(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Durations and sizes as people write them."""
 
+import contextlib
 import re
 from datetime import timedelta
 
@@ -35,6 +36,15 @@ def to_bytes(text: str) -> int:
     if not match or not unit:
         raise ValueError(f"expected megabytes or a size such as 512MB or 1GB, found {text!r}")
     return int(float(match[1]) * _BYTES[unit[1]])
+
+
+def to_rate(text: str) -> tuple[int, int]:
+    """Read `100/m` or `5/10s` as a count and a window in milliseconds. Raises ValueError."""
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9.]*)\s*([a-z]+)\s*", text) if isinstance(text, str) else None
+    with contextlib.suppress(ValueError):
+        if match and int(match[1]) and (window := to_ms(to_seconds((match[2] or "1") + match[3]))):
+            return int(match[1]), window
+    raise ValueError(f"expected a rate such as 10/s, 100/m, 5000/h or 5/10s, found {text!r}")
 
 
 def show_seconds(seconds: float) -> str:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from jobd.core.errors import ConfigError, QueueFull
-from jobd.core.leases import ItemLease
+from jobd.core.lanes import Grant, Offer, lane_parts, lane_prefix
+from jobd.core.leases import ItemLease, QueueLease
 from jobd.core.records import Claimed, Counts, FailureGroup, Listed, Move, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
 
@@ -51,6 +52,8 @@ class Change(Struct):
     jobs: list[NewJob] = []
     """Follow-ups, which no limit refuses."""
     cells: list[Cell] = []
+    untied: bool = False
+    """The caller's word that no job in `done` is `tied`, which saves the store from looking."""
 
     def leases(self) -> dict[str, str]:
         return self.done | {move.id: move.lease for move in self.moves}
@@ -72,7 +75,24 @@ class Exchanged(Struct):
     claimed: list[list[Claimed]]
     """For each claim, in any order of queues but in starting order within one."""
     next_due: dict[str, int]
-    """When the first job still waiting falls due, for each queue that was claimed from and has one."""
+    """For each queue that was asked about: when a plain job or a lane's pointer next vests, if ever."""
+
+
+class Peek(Struct):
+    now: int
+    held_until: int | None
+    """Set if another holds the queue lease, and then the rest is empty."""
+    queue: Offer
+    lanes: list[Offer]
+    """Those that have waited longest, and the plain jobs as one more if any is ready."""
+
+
+class LaneState(Struct):
+    offer: Offer
+    """With `running` given whatever the rules."""
+    waiting: int
+    first_due: int | None
+    not_before: int
 
 
 class Selection(Struct, frozen=True):
@@ -84,6 +104,12 @@ class Selection(Struct, frozen=True):
     """For failed jobs: the earliest time of failure."""
     error: str | None = None
     """For failed jobs: how the pattern of the error starts."""
+    lane: str | None = None
+    """A lane's name, under any template."""
+
+    @property
+    def lane_prefix(self) -> str:
+        return "" if self.lane is None else lane_prefix(self.lane)
 
 
 class Page(Struct):
@@ -101,12 +127,31 @@ class Store(ABC):
         """Create or upgrade the store. Every other verb raises ConfigError where there is none."""
 
     @abstractmethod
-    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> None:
-        """Store all durably and ring the bell, or store none and raise QueueFull."""
+    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
+        """Store all durably and ring the bell, or store none and raise QueueFull.
+
+        A job whose unique key is held is left out. Returns the id of each key's holder. A job that is
+        unique `until_started` lets go of its key when claimed; a twin is then parked until it has ended.
+        """
 
     @abstractmethod
     def exchange(self, change: Change, claims: Sequence[Claim] = (), durable: bool = False) -> Exchanged:
-        """Apply a change, then claim. Losing an exchange in a power cut only repeats jobs."""
+        """Apply a change, then claim. Losing an exchange in a power cut only repeats jobs.
+
+        A claim gets plain jobs only, and none if a lane's pointer has vested in any of its queues.
+        """
+
+    @abstractmethod
+    def peek(self, lease: QueueLease, limit: int) -> Peek:
+        """Take the queue lease, unless another holder has it, and list up to `limit` lanes."""
+
+    @abstractmethod
+    def take(self, lease: QueueLease, claim: Claim, queue: Grant, lanes: Sequence[Grant]) -> Exchanged:
+        """Claim what was granted, move the pointers and give up the queue lease. Conflict if it has ended."""
+
+    @abstractmethod
+    def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
+        """Those with the most jobs waiting or running, among the lanes whose ids start so."""
 
     @abstractmethod
     def held(self, leases: Mapping[str, str]) -> set[str]:
@@ -142,7 +187,7 @@ class Store(ABC):
 
     @abstractmethod
     def revive(self, ids: Sequence[str]) -> list[str]:
-        """Make failed jobs ready, with fresh tries. Returns the ids that it did that for."""
+        """Make failed jobs ready, with fresh tries. Returns their ids; one with a live twin stays failed."""
 
     @abstractmethod
     def remove(self, ids: Sequence[str], state: State) -> list[str]:
@@ -186,7 +231,19 @@ def check_format(found: int | None, label: str, name: str) -> None:
 
 
 def refusal(what: str) -> Exception:
-    """The error for a guard that stopped a transaction, from the name of the full queue or from nothing."""
+    """The error for a guard that stopped a transaction, from `queue`, `queue lane`, or nothing."""
     if not what:
         return Conflict()
-    return QueueFull(f"queue {what!r} is at its max_size. Dispatch again once workers have made room")
+    queue, _, lane = what.partition(" ")
+    full = f"lane {lane_parts(lane)[0]!r} of queue {queue!r} is at its max_lane_size"
+    full = full if lane else f"queue {queue!r} is at its max_size"
+    return QueueFull(f"{full}. Dispatch again once workers have made room")
+
+
+def first_of_each_key(jobs: Sequence[NewJob]) -> Sequence[NewJob]:
+    if not any(job.unique_key for job in jobs):
+        return jobs
+    firsts: dict[str, NewJob] = {}
+    for job in jobs:
+        firsts.setdefault(job.unique_key or job.id, job)
+    return list(firsts.values())

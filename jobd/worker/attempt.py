@@ -104,7 +104,8 @@ async def _await_then_exit(result: Awaitable[Any], stack: ExitStack) -> Any:
 def setback_from(error: BaseException, job: Job[..., Any], body: bytes) -> Setback:
     causes = _leaves(error)
     if all(isinstance(cause, Release) for cause in causes):
-        return Setback("release", delay=max(cast(Release, cause).delay for cause in causes))
+        longest = max(cast(list[Release], causes), key=lambda release: release.delay)
+        return Setback("release", delay=longest.delay, hold_lane=longest.lane)
     secrets = _secrets(job, body)
     hide = partial(scrub, payload=decode_payload(body), secrets=secrets)
     line, trace = explain(error, hide)

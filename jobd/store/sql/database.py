@@ -7,10 +7,13 @@ from pathlib import Path
 from string import Template
 from typing import Any, Literal, NamedTuple
 
+from jobd.core.records import PARKED
+
 Rows = list[tuple[Any, ...]]
 Mode = Literal["read", "write", "durable"]
 
 STATES = {"waiting": 0, "running": 1, "failed": 2}
+TABLES = ("format", "jobs", "sizes", "lanes", "turns", "cells")
 
 
 class Step(NamedTuple):
@@ -41,9 +44,9 @@ class Database(ABC):
 
 
 def load_statements(dialect: str, words: dict[str, str]) -> dict[str, str]:
-    """The named statements of `statements.sql` and the dialect's own file, with `$words` filled in."""
-    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in ("statements", dialect))
-    _, *parts = re.split(r"^-- name: (\w+)\n", Template(text).substitute(words | STATES), flags=re.M)
+    """The named statements of the shared files and the dialect's own, with `$words` filled in."""
+    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in ("statements", "lanes", dialect))
+    _, *parts = re.split(r"^-- name: (\w+)\n", Template(text).substitute(words | STATES | {"parked": PARKED}), flags=re.M)
     return {
         name: re.sub(r"^ *--.*\n", "", sql, flags=re.M).strip().removesuffix(";")
         for name, sql in zip(parts[::2], parts[1::2], strict=True)

@@ -14,9 +14,8 @@ from jobd.store.connection import Shared
 from jobd.store.contract import Clock, Conflict, check_format, refusal
 from jobd.store.files import open_shared
 from jobd.store.sql.bells import Bells
-from jobd.store.sql.database import Database, Mode, Rows, Step, load_statements
+from jobd.store.sql.database import TABLES, Database, Mode, Rows, Step, load_statements
 
-_TABLES = ("format", "jobs", "sizes", "cells")
 _WORDS = {
     "now": ":now",
     "rows": "jsonb_each",
@@ -25,6 +24,8 @@ _WORDS = {
     "refuse": "refuse",
     "body": "CAST(body AS BLOB)",  # so that a damaged one fails its job, not the query
     "skip_locked": "",
+    "json": "",
+    "greatest": "max",
 }
 _sync = getattr(os, "fdatasync", os.fsync)
 
@@ -99,7 +100,7 @@ class SQLite(Database):
         self._path = "/" + address.url.removeprefix("sqlite:").lstrip("/")
         self._name = address.name
         self._clock = clock or (lambda: time.time_ns() // 1_000_000)
-        tables = {table: f'"{address.name}.{table}"' for table in _TABLES}
+        tables = {table: f'"{address.name}.{table}"' for table in TABLES}
         self._statements = load_statements("sqlite", _WORDS | tables | {"name": address.name})
         self._file: Shared[_File] = Shared(self._open, _File.is_in_place, self.label)
         self._bells = Bells(f"{self._path}-bells")
@@ -174,8 +175,7 @@ class SQLite(Database):
                 sql.execute(begin)
             now = self._clock()
             for statement, parameters, touches in steps:
-                parameters["now"] = now
-                results.append(sql.execute(self._statements[statement], parameters).fetchall())
+                results.append(sql.execute(self._statements[statement], parameters | {"now": now}).fetchall())
                 if touches is not None and sql.changes() != touches:
                     raise Conflict
             if sql.in_transaction:

@@ -8,11 +8,15 @@ CREATE TABLE $jobs (
     queue TEXT NOT NULL,
     name TEXT NOT NULL,
     state INTEGER NOT NULL DEFAULT $waiting,
+    lane TEXT NOT NULL DEFAULT '',
     size INTEGER NOT NULL,
     due_at INTEGER NOT NULL,
     lease TEXT,
     lease_until INTEGER,
     lost INTEGER NOT NULL DEFAULT 0,
+    rules TEXT,
+    unique_key TEXT,
+    until_started INTEGER,
     reason TEXT,
     error TEXT,
     pattern TEXT,
@@ -20,7 +24,8 @@ CREATE TABLE $jobs (
     history TEXT,
     body TEXT NOT NULL
 );
-CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, due_at);
+CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, lane, due_at);
+CREATE INDEX "$name.jobs_unique" ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND state <> $failed;
 CREATE INDEX "$name.jobs_failed" ON $jobs (state, due_at) WHERE state = $failed;
 CREATE INDEX "$name.jobs_by_error" ON $jobs (state, queue, name, pattern, due_at) WHERE state = $failed;
 
@@ -44,6 +49,34 @@ WHEN (old.state = $failed) <> (new.state = $failed) BEGIN
     WHERE queue = old.queue;
 END;
 
+CREATE TABLE $lanes (
+    queue TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    vests_at INTEGER,
+    not_before INTEGER NOT NULL DEFAULT 0,
+    keep_until INTEGER,
+    rules TEXT,
+    starts TEXT,
+    taken INTEGER NOT NULL DEFAULT 0,
+    taken_at INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (queue, lane)
+) WITHOUT ROWID;
+CREATE INDEX "$name.lanes_in_order" ON $lanes (queue, vests_at);
+CREATE INDEX "$name.lanes_marked" ON $lanes (vests_at) WHERE vests_at = -1;
+CREATE INDEX "$name.lanes_kept" ON $lanes (keep_until) WHERE keep_until IS NOT NULL;
+
+-- A queue's lease, what its own rate remembers, and when its plain jobs last had their turn among the lanes.
+CREATE TABLE $turns (
+    queue TEXT PRIMARY KEY,
+    lease TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    lease_until INTEGER NOT NULL,
+    plain_turn INTEGER NOT NULL DEFAULT 0,
+    starts TEXT,
+    taken INTEGER NOT NULL DEFAULT 0,
+    taken_at INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
 CREATE TABLE $cells (name TEXT PRIMARY KEY, value TEXT NOT NULL, expires_at INTEGER);
 CREATE INDEX "$name.cells_expiring" ON $cells (expires_at) WHERE expires_at IS NOT NULL;
 
@@ -53,14 +86,28 @@ WITH head AS MATERIALIZED (
     SELECT job.seq, job.size
     FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job
     WHERE job.seq IN (
-        SELECT seq FROM $jobs WHERE state = $waiting AND queue = wanted.key AND due_at <= $now
+        SELECT seq FROM $jobs WHERE state = $waiting AND queue = wanted.key AND lane = '' AND due_at <= $now
         ORDER BY due_at, seq LIMIT :limit)
-    LIMIT :limit
+    LIMIT iif(EXISTS (
+        SELECT 1 FROM json_each(:queues) AS wanted CROSS JOIN $lanes WHERE queue = wanted.key AND vests_at <= $now
+    ), 0, :limit)
 )
 UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> ('$$.' || json_quote(queue)))
 WHERE seq IN (
     SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
-RETURNING id, queue, name, $body, due_at, lost, progress, history;
+RETURNING id, queue, name, $body, due_at, lost, progress, history, unique_key IS NOT NULL;
+
+-- name: claim_lanes
+-- A LIMIT can't vary by row, so this takes the lanes that were granted one same count.
+WITH head AS MATERIALIZED (
+    SELECT job.seq, job.size FROM json_each(:lanes) AS given CROSS JOIN $jobs AS job
+    WHERE job.seq IN (
+        SELECT seq FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = given.value AND due_at <= $now
+        ORDER BY due_at, seq LIMIT :count)
+)
+UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + :duration
+WHERE seq IN (SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
+RETURNING id, queue, name, $body, due_at, lost, progress, history, coalesce(rules, unique_key) IS NOT NULL;
 
 -- name: delete_done
 DELETE FROM $jobs WHERE seq IN (

@@ -7,9 +7,13 @@ from typing import Any, cast
 
 from msgspec import json, structs
 
+from jobd.core.lanes import PLAIN, Grant, Offer
+from jobd.core.leases import QueueLease
+from itertools import starmap
+from jobd.store.sql.changes import SETTLE, steps_of, steps_to_check_sizes, steps_to_insert
 from jobd.core.records import Claimed, Counts, FailureGroup, Listed, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
-from jobd.store.contract import CLAIM_BYTES, Change, Claim, Exchanged, Page, Selection, Store
+from jobd.store.contract import CLAIM_BYTES, Change, Claim, Exchanged, LaneState, Page, Peek, Selection, Store
 from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
 
 _STATE_NAMES = cast(dict[int, State], {number: name for name, number in STATES.items()})
@@ -29,61 +33,97 @@ class SQLStore(Store):
     def migrate(self) -> None:
         self._database.migrate()
 
-    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> None:
+    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
         queues = sorted({job.queue for job in jobs})
-        steps = [Step("insert", {"jobs": to_json(jobs)})]
-        for queue in queues:
-            if queue in limits and (max_size := limits[queue].max_size) is not None:
-                steps.append(Step("check_size", {"queue": queue, "max_size": max_size}))
-        self._database.run("durable", steps, queues)
+        steps = [*steps_to_insert(jobs), *steps_to_check_sizes(jobs, queues, limits)]
+        if keys := [job.unique_key for job in jobs if job.unique_key]:
+            steps.append(Step("key_holders", {"keys": to_json(keys)}))
+        results = self._database.run("durable", steps, queues)
+        return dict(results[-1]) if keys else {}
 
     def exchange(self, change: Change, claims: Sequence[Claim] = (), durable: bool = False) -> Exchanged:
-        steps = list(_steps_of(change))
+        steps = steps_of(change)
         first_claim = len(steps)
         for claim in claims:
             sizes = {"limit": claim.limit, "idle": claim.idle, "bytes": CLAIM_BYTES}
             steps.append(Step("claim", {"lease": claim.lease.id, "queues": to_json(claim.queues), **sizes}))
-        steps.append(
-            Step("next_due", {"queues": to_json([name for claim in claims for name in claim.queues])})
-        )
-        steps.append(Step("now", {}))
+        steps += _steps_to_look_ahead([queue for claim in claims for queue in claim.queues])
         ring = sorted({job.queue for job in change.jobs})
         *claimed, due, now = self._database.run("durable" if durable else "write", steps, ring)[first_claim:]
-        return Exchanged(
-            now[0][0],
-            [_claimed(rows, claim.lease.id) for rows, claim in zip(claimed, claims, strict=True)],
-            {queue: due_at for queue, due_at in due if due_at is not None},
-        )
+        jobs = [_claimed(rows, claim.lease.id) for rows, claim in zip(claimed, claims, strict=True)]
+        return Exchanged(now[0][0], jobs, _next_due(due))
+
+    def peek(self, lease: QueueLease, limit: int) -> Peek:
+        duration = lease.expires_at - lease.obtained_at
+        given = {"queue": lease.queue_id, "lease": lease.id, "holder": lease.holder, "duration": duration}
+        steps = [Step(name, given | {"limit": limit}) for name in ("lease_queue", "peek_queue", "peek_lanes")]
+        _, [(now, held_until, plain_at, *whole)], rows = self._database.run("write", steps)
+        lanes = list(starmap(Offer, rows))
+        if plain_at is not None and held_until is None:
+            lanes.append(Offer(PLAIN, plain_at))
+        return Peek(now, held_until, Offer(PLAIN, 0, None, *whole), lanes)
+
+    def take(self, lease: QueueLease, claim: Claim, queue: Grant, lanes: Sequence[Grant]) -> Exchanged:
+        by_count: dict[int, list[str]] = {}
+        for grant in lanes:
+            by_count.setdefault(grant.count, []).append(grant.lane)
+        by_count.pop(0, None)
+        counts = {grant.lane: grant.count for grant in lanes}
+        given = {"queue": lease.queue_id, "lease": claim.lease.id}
+        claiming = given | {"duration": claim.queues[lease.queue_id], "idle": claim.idle, "bytes": CLAIM_BYTES}
+        limited = [(grant.lane, 0, grant.not_before, grant.starts) for grant in lanes if grant.starts or grant.not_before]
+        steps = [
+            Step("check_queue_lease", given | {"queue_lease": lease.id}, touches=1),
+            *(Step("claim_lanes", claiming | {"count": n, "lanes": to_json(same)}) for n, same in by_count.items()),
+            Step("drop_emptied", given := given | {"counts": to_json(counts)}),
+            Step("note_limits", given | {"grants": to_json(limited)}),
+            Step("note_turns", given),
+            Step("note_queue_turn", given | {"starts": queue.starts, "plain": counts.get(PLAIN, 0)}),
+            *SETTLE,
+            *_steps_to_look_ahead([lease.queue_id]),
+        ]
+        _, *results, due, now = self._database.run("write", steps)
+        rows = [row for rows in results[: len(by_count)] for row in rows]
+        return Exchanged(now[0][0], [_claimed(rows, claim.lease.id)], _next_due(due))
+
+    def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
+        where = {"queue": queue, "lane": prefix or "\x01", "last_lane": prefix + _LAST_CHARACTER}
+        rows = self._one("read", "busiest_lanes", limit=limit, **where)
+        return [LaneState(Offer(row[0], 0, *row[1:6]), *row[6:]) for row in rows]
 
     def held(self, leases: Mapping[str, str]) -> set[str]:
         return {row[0] for row in self._one("read", "held", leases=to_json(leases))}
 
     def recover(self, lease_prefix: str, lost: bool = True) -> int:
-        return len(self._one("write", "recover", prefix=lease_prefix, lost=int(lost)))
+        given = {"prefix": lease_prefix, "lost": int(lost), "ended": 0}
+        return len(self._database.run("write", [Step("mark_recovered", given), Step("recover", given), *SETTLE])[1])
 
     def sweep(self) -> None:
-        self._database.run("write", [Step("recover_expired", {}), Step("expire_cells", {})])
+        names = ("mark_recovered", "recover_expired", "mark_forgettable", "expire_cells")
+        self._database.run("write", [*(Step(name, {"prefix": "/", "ended": 1}) for name in names), *SETTLE])
 
     def counts(self) -> dict[str, Counts]:
         counts = {}
-        for queue, live, failed, running, delayed, age in self._one("read", "counts"):
+        for queue, live, failed, running, delayed, *ages in self._one("read", "counts"):
             ready = live - running - delayed
-            counts[queue] = Counts(ready, delayed, running, failed, age / 1000 if ready else None)
+            oldest = max(age for age in ages if age is not None) / 1000 if ready else None
+            counts[queue] = Counts(ready, delayed, running, failed, oldest)
         return counts
 
     def page(self, state: State, selection: Selection, cursor: str | None, limit: int) -> Page:
-        queue, job = selection.queue, selection.job
+        queue, lane = selection.queue, selection.lane_prefix
         if state == "failed":
-            _, due_at, seq = json.decode(cursor) if cursor else ("", _FAR, 0)
-            where = _among_failed(selection)
-            rows = self._one("read", "page_failed", due_at=due_at, seq=seq, limit=limit, **where)
+            _, _, due_at, seq = json.decode(cursor) if cursor else ("", "", _FAR, 0)
+            rows = self._one("read", "page_failed", due_at=due_at, seq=seq, limit=limit, **_among_failed(selection))
         else:
-            first, due_at, seq = json.decode(cursor) if cursor else (queue or "", -_FAR, 0)
-            where = {"state": STATES[state], "queue": first, "last_queue": queue or _LAST_CHARACTER}
-            rows = self._one("read", "page_live", due_at=due_at, seq=seq, limit=limit, **where)
+            start = json.decode(cursor) if cursor else (queue or "", lane if queue else "", -_FAR, 0)
+            where = dict(zip(("queue", "lane", "due_at", "seq"), start, strict=True))
+            where |= {"last_queue": queue or _LAST_CHARACTER, "last_lane": lane + _LAST_CHARACTER}
+            rows = self._one("read", "page_live", state=STATES[state], limit=limit, **where)
+        jobs = [Listed(*_with_state(row[:-1])) for row in rows]
         return Page(
-            [Listed(*_with_state(row[:-1])) for row in rows if job in (None, row[2])],
-            to_json((rows[-1][1], rows[-1][4], rows[-1][-1])) if len(rows) == limit else None,
+            [job for job in jobs if selection.job in (None, job.name) and job.lane.startswith(lane)],
+            to_json((jobs[-1].queue, jobs[-1].lane, jobs[-1].due_at, rows[-1][-1])) if len(rows) == limit else None,
         )
 
     def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
@@ -97,12 +137,15 @@ class SQLStore(Store):
         return [Stored(*_with_state(row)) for row in self._one("read", "get", ids=to_json(ids))]
 
     def revive(self, ids: Sequence[str]) -> list[str]:
-        rows = self._one("durable", "revive", ids=to_json(ids))
+        given = {"ids": to_json(ids)}
+        rows = self._database.run("durable", [Step("revive", given), Step("mark_jobs", given), *SETTLE])[0]
         self.ring(sorted({queue for _, queue in rows}))
         return [job_id for job_id, _ in rows]
 
     def remove(self, ids: Sequence[str], state: State) -> list[str]:
-        return [row[0] for row in self._one("durable", "remove", ids=to_json(ids), state=STATES[state])]
+        given = {"ids": to_json(ids), "state": STATES[state], "or_state": STATES[state]}
+        steps = [Step(name, given) for name in ("mark_jobs", "unpark", "remove")]
+        return [row[0] for row in self._database.run("durable", [*steps, *SETTLE])[2]]
 
     def cells(self, prefix: str) -> dict[str, str]:
         return dict(self._one("read", "cells", prefix=prefix, last_character=_LAST_CHARACTER))
@@ -120,30 +163,22 @@ class SQLStore(Store):
         self._database.close()
 
 
-def _steps_of(change: Change) -> Iterator[Step]:
-    if change.cells:
-        cells = {"cells": to_json(change.cells)}
-        if any(cell.expected is not None for cell in change.cells):
-            yield Step("check_cells", cells)
-        yield Step("put_cells", cells)
-        if names := [cell.name for cell in change.cells if cell.value is None]:
-            yield Step("delete_cells", {"names": to_json(names)})
-    if change.done:
-        yield Step("delete_done", {"leases": to_json(change.done)}, len(change.done))
-    if change.moves:
-        yield Step("move", {"moves": to_json(change.moves)}, len(change.moves))
-    if change.jobs:
-        yield Step("insert", {"jobs": to_json(change.jobs)})
+def _steps_to_look_ahead(queues: list[str]) -> list[Step]:
+    return [Step("next_due", {"queues": to_json(queues)}), Step("now", {})]
+
+
+def _next_due(rows: Rows) -> dict[str, int]:
+    return {queue: min(due) for queue, *times in rows if (due := [at for at in times if at is not None])}
 
 
 def _among_failed(selection: Selection) -> dict[str, Any]:
-    return structs.asdict(selection) | {"since": selection.since or 0, "error": selection.error or ""}
+    return structs.asdict(selection) | {"since": selection.since or 0, "error": selection.error or "", "lane": selection.lane_prefix}
 
 
 def _claimed(rows: Rows, lease: str) -> list[Claimed]:
     jobs = [
-        Claimed(job_id, queue, name, body, due_at, lost, progress, history, lease)
-        for job_id, queue, name, body, due_at, lost, progress, history in rows
+        Claimed(job_id, queue, name, body, due_at, lost, progress, history, tied, lease)
+        for job_id, queue, name, body, due_at, lost, progress, history, tied in rows
     ]
     return sorted(jobs, key=_STARTING_ORDER)  # RETURNING has no order
 
