@@ -33,15 +33,23 @@ class Template:
             name = getattr(key, "__qualname__", "<>")
             self.text = f"{job}:{key.__module__}" if "<" in name else f"{key.__module__}.{name}"
             return
-        fields = [field for _, field, _, _ in string.Formatter().parse(msgspec.convert(key, str)) if field is not None]
+        fields = [
+            field
+            for _, field, _, _ in string.Formatter().parse(msgspec.convert(key, str))
+            if field is not None
+        ]
         self.text = key if fields else ""
         self._secret = any(map(is_secret, fields))
         known = list(signature.parameters) if signature else []
         if not fields and not constant_ok:
-            raise ValueError(f"{key!r} names no parameter. Write it like '{{{next(iter(known), 'tenant_id')}}}'")
+            raise ValueError(
+                f"{key!r} names no parameter. Write it like '{{{next(iter(known), 'tenant_id')}}}'"
+            )
         for name in (re.split(r"[.\[]", field)[0] for field in fields):
             if signature and not signature.takes(name):
-                raise ValueError(f"{key!r} names {name!r}, which is no parameter of the job{suggest(name, known)}")
+                raise ValueError(
+                    f"{key!r} names {name!r}, which is no parameter of the job{suggest(name, known)}"
+                )
 
     def fill(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         if callable(self._key):
@@ -66,7 +74,11 @@ class Placement(Struct, frozen=True):
     @classmethod
     def of(cls, job: str, signature: Signature | None, options: dict[str, Any]) -> "Placement | None":
         """From a job's options. Raises ValueError."""
-        lane, unique, until = options.get("lane"), options.get("unique", False), options.get("unique_until", "ended")
+        lane, unique, until = (
+            options.get("lane"),
+            options.get("unique", False),
+            options.get("unique_until", "ended"),
+        )
         ordered, most = options.get("ordered", False), options.get("max_running")
         if until not in ("ended", "started") or ("unique_until" in options and not unique):
             raise ValueError("unique_until: expected 'ended' or 'started', on a job that is unique")
@@ -100,7 +112,9 @@ class Placement(Struct, frozen=True):
             changes.setdefault("family", self.job if self.family is None else self.family)
         return msgspec.structs.replace(self, **changes)
 
-    def fields(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, str | None, str | None, bool]:
+    def fields(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[str, str | None, str | None, bool]:
         """The last four of a `NewJob`."""
         lane, key = "", None
         if self.family is not None:

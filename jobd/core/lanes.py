@@ -115,7 +115,13 @@ def allowance(offer: Offer, rules: Rules, wanted: int, now: int) -> Allowance:
 
 
 def admit(
-    queue: Offer, rules: Rules | None, lanes: Sequence[Offer], limit: int, idle: int, paused: Collection[str], now: int
+    queue: Offer,
+    rules: Rules | None,
+    lanes: Sequence[Offer],
+    limit: int,
+    idle: int,
+    paused: Collection[str],
+    now: int,
 ) -> Admission:
     """Share `limit` evenly among the lanes, which come longest waiting first. `paused` holds lane prefixes."""
     whole = allowance(queue, rules or Rules(), limit, now)
@@ -142,4 +148,6 @@ def admit(
         grant = Grant(lane, share) if cap is None else Grant(lane, min(share, cap.count), 0, cap.starts)
         grants.append(grant)
         left -= grant.count
-    return Admission(Grant(PLAIN, whole.count, whole.not_before, whole.starts), grants, needs_idle and whole.count > 0)
+    return Admission(
+        Grant(PLAIN, whole.count, whole.not_before, whole.starts), grants, needs_idle and whole.count > 0
+    )

@@ -40,7 +40,11 @@ def to_bytes(text: str) -> int:
 
 def to_rate(text: str) -> tuple[int, int]:
     """Read `100/m` or `5/10s` as a count and a window in milliseconds. Raises ValueError."""
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9.]*)\s*([a-z]+)\s*", text) if isinstance(text, str) else None
+    match = (
+        re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9.]*)\s*([a-z]+)\s*", text)
+        if isinstance(text, str)
+        else None
+    )
     with contextlib.suppress(ValueError):
         if match and int(match[1]) and (window := to_ms(to_seconds((match[2] or "1") + match[3]))):
             return int(match[1]), window

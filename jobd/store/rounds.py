@@ -32,7 +32,9 @@ class Fetched(Exchanged):
 
 
 def fetch(store: Store, holder: str, change: Change, claims: Sequence[Claim], limits: Limits) -> Fetched:
-    direct = [claim if limits.queues.keys().isdisjoint(claim.queues) else _just_looking(claim) for claim in claims]
+    direct = [
+        claim if limits.queues.keys().isdisjoint(claim.queues) else _just_looking(claim) for claim in claims
+    ]
     exchanged = store.exchange(change, direct)
     fetched = Fetched(exchanged.now, exchanged.claimed, exchanged.next_due, [False] * len(claims))
     for place, claim in enumerate(claims):

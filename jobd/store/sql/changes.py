@@ -30,7 +30,9 @@ def steps_to_check_sizes(
         if own.max_size is not None:
             yield Step("check_size", {"queue": queue, "max_size": own.max_size})
         if own.max_lane_size is not None and (lanes := {j.lane for j in jobs if j.lane and j.queue == queue}):
-            yield Step("check_lane_size", {"queue": queue, "lanes": to_json(lanes), "most": own.max_lane_size})
+            yield Step(
+                "check_lane_size", {"queue": queue, "lanes": to_json(lanes), "most": own.max_lane_size}
+            )
 
 
 def steps_of(change: Change) -> list[Step]:
@@ -40,7 +42,11 @@ def steps_of(change: Change) -> list[Step]:
     if touched := done + [move.id for move in change.moves]:
         steps.append(Step("mark_jobs", {"ids": to_json(touched)}))
     if ending := done + [move.id for move in change.moves if move.reason]:
-        steps.append(Step("unpark", {"ids": to_json(ending), "state": STATES["running"], "or_state": STATES["waiting"]}))
+        steps.append(
+            Step(
+                "unpark", {"ids": to_json(ending), "state": STATES["running"], "or_state": STATES["waiting"]}
+            )
+        )
     if change.done:
         steps.append(Step("delete_done", {"leases": to_json(change.done)}, len(change.done)))
     if change.moves:

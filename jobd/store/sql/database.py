@@ -45,8 +45,12 @@ class Database(ABC):
 
 def load_statements(dialect: str, words: dict[str, str]) -> dict[str, str]:
     """The named statements of the shared files and the dialect's own, with `$words` filled in."""
-    text = "".join(Path(__file__).with_name(f"{name}.sql").read_text() for name in ("statements", "lanes", dialect))
-    _, *parts = re.split(r"^-- name: (\w+)\n", Template(text).substitute(words | STATES | {"parked": PARKED}), flags=re.M)
+    text = "".join(
+        Path(__file__).with_name(f"{name}.sql").read_text() for name in ("statements", "lanes", dialect)
+    )
+    _, *parts = re.split(
+        r"^-- name: (\w+)\n", Template(text).substitute(words | STATES | {"parked": PARKED}), flags=re.M
+    )
     return {
         name: re.sub(r"^ *--.*\n", "", sql, flags=re.M).strip().removesuffix(";")
         for name, sql in zip(parts[::2], parts[1::2], strict=True)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, cast
 
@@ -9,11 +10,10 @@ from msgspec import json, structs
 
 from jobd.core.lanes import PLAIN, Grant, Offer
 from jobd.core.leases import QueueLease
-from itertools import starmap
-from jobd.store.sql.changes import SETTLE, steps_of, steps_to_check_sizes, steps_to_insert
 from jobd.core.records import Claimed, Counts, FailureGroup, Listed, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
 from jobd.store.contract import CLAIM_BYTES, Change, Claim, Exchanged, LaneState, Page, Peek, Selection, Store
+from jobd.store.sql.changes import SETTLE, steps_of, steps_to_check_sizes, steps_to_insert
 from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
 
 _STATE_NAMES = cast(dict[int, State], {number: name for name, number in STATES.items()})
@@ -70,11 +70,22 @@ class SQLStore(Store):
         by_count.pop(0, None)
         counts = {grant.lane: grant.count for grant in lanes}
         given = {"queue": lease.queue_id, "lease": claim.lease.id}
-        claiming = given | {"duration": claim.queues[lease.queue_id], "idle": claim.idle, "bytes": CLAIM_BYTES}
-        limited = [(grant.lane, 0, grant.not_before, grant.starts) for grant in lanes if grant.starts or grant.not_before]
+        claiming = given | {
+            "duration": claim.queues[lease.queue_id],
+            "idle": claim.idle,
+            "bytes": CLAIM_BYTES,
+        }
+        limited = [
+            (grant.lane, 0, grant.not_before, grant.starts)
+            for grant in lanes
+            if grant.starts or grant.not_before
+        ]
         steps = [
             Step("check_queue_lease", given | {"queue_lease": lease.id}, touches=1),
-            *(Step("claim_lanes", claiming | {"count": n, "lanes": to_json(same)}) for n, same in by_count.items()),
+            *(
+                Step("claim_lanes", claiming | {"count": n, "lanes": to_json(same)})
+                for n, same in by_count.items()
+            ),
             Step("drop_emptied", given := given | {"counts": to_json(counts)}),
             Step("note_limits", given | {"grants": to_json(limited)}),
             Step("note_turns", given),
@@ -96,7 +107,9 @@ class SQLStore(Store):
 
     def recover(self, lease_prefix: str, lost: bool = True) -> int:
         given = {"prefix": lease_prefix, "lost": int(lost), "ended": 0}
-        return len(self._database.run("write", [Step("mark_recovered", given), Step("recover", given), *SETTLE])[1])
+        return len(
+            self._database.run("write", [Step("mark_recovered", given), Step("recover", given), *SETTLE])[1]
+        )
 
     def sweep(self) -> None:
         names = ("mark_recovered", "recover_expired", "mark_forgettable", "expire_cells")
@@ -114,7 +127,9 @@ class SQLStore(Store):
         queue, lane = selection.queue, selection.lane_prefix
         if state == "failed":
             _, _, due_at, seq = json.decode(cursor) if cursor else ("", "", _FAR, 0)
-            rows = self._one("read", "page_failed", due_at=due_at, seq=seq, limit=limit, **_among_failed(selection))
+            rows = self._one(
+                "read", "page_failed", due_at=due_at, seq=seq, limit=limit, **_among_failed(selection)
+            )
         else:
             start = json.decode(cursor) if cursor else (queue or "", lane if queue else "", -_FAR, 0)
             where = dict(zip(("queue", "lane", "due_at", "seq"), start, strict=True))
@@ -123,7 +138,9 @@ class SQLStore(Store):
         jobs = [Listed(*_with_state(row[:-1])) for row in rows]
         return Page(
             [job for job in jobs if selection.job in (None, job.name) and job.lane.startswith(lane)],
-            to_json((jobs[-1].queue, jobs[-1].lane, jobs[-1].due_at, rows[-1][-1])) if len(rows) == limit else None,
+            to_json((jobs[-1].queue, jobs[-1].lane, jobs[-1].due_at, rows[-1][-1]))
+            if len(rows) == limit
+            else None,
         )
 
     def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
@@ -172,7 +189,11 @@ def _next_due(rows: Rows) -> dict[str, int]:
 
 
 def _among_failed(selection: Selection) -> dict[str, Any]:
-    return structs.asdict(selection) | {"since": selection.since or 0, "error": selection.error or "", "lane": selection.lane_prefix}
+    return structs.asdict(selection) | {
+        "since": selection.since or 0,
+        "error": selection.error or "",
+        "lane": selection.lane_prefix,
+    }
 
 
 def _claimed(rows: Rows, lease: str) -> list[Claimed]:
