@@ -66,7 +66,7 @@ class Placement(Struct, frozen=True):
     signature: Signature | None
     lane: Template | None = None
     family: str | None = None
-    """What keeps these lanes apart from others of the same name: the template that the job was defined with."""
+    """What keeps these lanes apart from others of one name: the template in the job's definition."""
     rules: Rules | None = None
     unique: Template | bool = False
     until_started: bool = False
@@ -124,7 +124,7 @@ class Placement(Struct, frozen=True):
         elif self.unique:
             named = self.signature.by_name(args, kwargs) if self.signature else {"": args, **kwargs}
             key = digest(f"{self.job}\n{canonical(named)}")
-        return lane, self.rules and to_json(self.rules), key, self.until_started
+        return lane, to_json(self.rules) if self.rules else None, key, self.until_started
 
 
 def _window_and_rate(rate: str | None) -> tuple[int | None, int | None]:

@@ -39,7 +39,7 @@ def catalog_faults(catalog: Catalog, settings: Settings) -> list[str]:
     for spec in {spec.name: spec for spec in catalog.values()}.values():
         if (first := families.setdefault((spec.queue, spec.lane_family), spec)).rules != spec.rules:
             faults.append(
-                f"{spec.source}: job {spec.name}: it shares the lanes {spec.lane_family!r} of queue {spec.queue} "
+                f"{spec.source}: job {spec.name}: it shares the lanes {spec.lane_family!r} "
                 f"with {first.name} ({first.source}), so both need the same max_running, rate and ordered. "
                 "Make them equal, or give one another template"
             )

@@ -100,7 +100,7 @@ def allowance(offer: Offer, rules: Rules, wanted: int, now: int) -> Allowance:
         return allowed
     starts = _decode_starts(offer.starts) if offer.starts else []
     if offer.taken:
-        # Claims close in time share an entry, with the later time: the log stays short, and errs on the safe side.
+        # Claims close in time share an entry, at the later time: short, and on the safe side.
         width = rules.window // _BUCKETS + 1
         same = starts and starts[-1][0] // width == offer.taken_at // width
         starts.append((offer.taken_at, offer.taken + (starts.pop()[1] if same else 0)))
@@ -123,7 +123,7 @@ def admit(
     paused: Collection[str],
     now: int,
 ) -> Admission:
-    """Share `limit` evenly among the lanes, which come longest waiting first. `paused` holds lane prefixes."""
+    """Share `limit` evenly among the lanes, longest waiting first. `paused` holds lane prefixes."""
     whole = allowance(queue, rules or Rules(), limit, now)
     grants: list[Grant] = []
     open_lanes: list[tuple[str, Allowance | None]] = []

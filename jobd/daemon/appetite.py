@@ -26,6 +26,8 @@ class Appetite:
         self.run_time = SLOW
         self.met_recovered = False
         """A recovered job isn't kept waiting ready, or the next lost daemon would count against it too."""
+        self.met_limits = False
+        """A job that is waiting ready would use up its lane's limit."""
 
     def expect(self, due: dict[str, float]) -> None:
         for queue in due.keys() & self._due.keys():
@@ -58,7 +60,7 @@ class Appetite:
         return queues, limit, max(0, idle)
 
     def _lookahead(self) -> int:
-        if self.met_recovered or self._ledger.spool.size >= CLAIM_BYTES:
+        if self.met_recovered or self.met_limits or self._ledger.spool.size >= CLAIM_BYTES:
             return 0
         workers = min(len(self._crew.available()), self._crew.size)
         return lookahead(workers * self._concurrency, workers, self.run_time)

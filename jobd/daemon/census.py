@@ -30,7 +30,11 @@ class Census:
     def ready(self, queues: tuple[str, ...]) -> int:
         """Jobs that a worker could start."""
         counts = [self.queues[queue] for queue in queues if queue in self.queues]
-        return sum(each["ready"] for each in counts if not each["paused"])
+        return sum(
+            max(0, each["ready"] - sum(each["paused_lanes"].values()))
+            for each in counts
+            if not each["paused"]
+        )
 
     def _begin(self) -> None:
         if self._next and not self._busy:

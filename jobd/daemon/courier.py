@@ -1,16 +1,16 @@
 """The store thread's work: one batch to the store, and its answer back."""
 
 import time
-from collections.abc import Mapping
 
 from msgspec import Struct
 
 from jobd.core.errors import ConfigError, StoreUnavailable
-from jobd.core.settings import QueueLimits
+from jobd.core.settings import Settings
 from jobd.daemon.log import Log
 from jobd.daemon.outcomes import Outcomes
 from jobd.ops.orders import Orders, read_orders
-from jobd.store.contract import Claim, Conflict, Exchanged, Store
+from jobd.store.contract import Claim, Conflict, Store
+from jobd.store.rounds import Fetched, Limits, fetch
 
 
 class Batch(Struct):
@@ -22,18 +22,19 @@ class Batch(Struct):
 
 
 class Answer(Struct):
-    exchanged: Exchanged
+    exchanged: Fetched
     orders: Orders
     at: float
     """On the monotonic clock."""
 
 
 class Courier:
-    def __init__(self, store: Store, log: Log, daemon_id: str, queues: Mapping[str, QueueLimits]) -> None:
+    def __init__(self, store: Store, log: Log, daemon_id: str, settings: Settings) -> None:
         self._store = store
         self._log = log
         self._daemon_id = daemon_id
-        self._queues = queues
+        self._settings = settings
+        self._limits = Limits()
         self._prepared = self._started = False
         self._unanswered: list[str] = []
         """Leases of claims that the store may have granted, though we never heard."""
@@ -46,6 +47,7 @@ class Courier:
             if batch.poll:
                 self._store.sweep()
                 self._orders = read_orders(self._store)
+                self._limits.paused_lanes = self._orders.paused_lanes
             if paused := self._orders.paused:
                 for claim in batch.claims:
                     claim.queues = {name: ms for name, ms in claim.queues.items() if name not in paused}
@@ -61,12 +63,15 @@ class Courier:
         self._unanswered, self._in_doubt = [], False
         return Answer(exchanged, self._orders, time.monotonic())
 
-    def publish(self, queues: Mapping[str, QueueLimits]) -> None:
-        self._queues, self._prepared = queues, False
+    def publish(self, settings: Settings) -> None:
+        self._settings, self._prepared = settings, False
 
     def _catch_up(self) -> None:
         if not self._prepared:
-            self._store.prepare(self._queues)
+            self._store.prepare(self._settings.client.queues)
+            self._limits.queues = {
+                name: its.rules for name, its in self._settings.queues.items() if its.rules
+            }
             self._prepared = True
         if not self._started:
             if count := self._store.recover(f"{self._daemon_id}."):
@@ -78,11 +83,11 @@ class Courier:
             self._store.recover(self._unanswered[-1], lost=False)
             self._unanswered.pop()
 
-    def _exchange(self, batch: Batch) -> Exchanged:
+    def _exchange(self, batch: Batch) -> Fetched:
         while True:
             change = batch.outcomes.change()
             try:
-                return self._store.exchange(change, batch.claims)
+                return fetch(self._store, self._daemon_id, change, batch.claims, self._limits)
             except Conflict:
                 leases = change.leases()
                 for job_id in leases.keys() - self._store.held(leases):

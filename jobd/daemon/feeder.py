@@ -29,7 +29,7 @@ class Feeder:
         self._daemon_id = services.daemon_id
         self._releases = releases
         self._store = open_store(settings.store)
-        self._courier = Courier(self._store, services.log, services.daemon_id, settings.queues)
+        self._courier = Courier(self._store, services.log, services.daemon_id, releases.current.settings)
         self._errands = Errands(services.loop, "store")
         self._claims = itertools.count()
         self._busy = False
@@ -49,8 +49,8 @@ class Feeder:
         self._poll_at = 0
 
     def on_new_release(self) -> None:
-        queues = self._releases.current.settings.client.queues
-        self._errands.run(partial(self._courier.publish, queues), lambda _: self.poll_soon())
+        settings = self._releases.current.settings
+        self._errands.run(partial(self._courier.publish, settings), lambda _: self.poll_soon())
 
     def tick(self, now: float) -> float:
         """Returns when it next has something to do."""
@@ -62,6 +62,9 @@ class Feeder:
         if poll:
             self._poll_at = now + POLL
         wake_at = self._poll_at
+        self._hear_of(
+            self._recorder.pending.queues
+        )  # outcomes are stored before the claims that go with them
         asking: list[Pool] = []
         claims: list[Claim] = []
         for pool in self._releases.current.pools if self.claiming else ():
@@ -104,10 +107,10 @@ class Feeder:
         for pool in self._releases.pools() if batch.poll else asking:
             pool.obey(answer.orders)
         due = {queue: ms / 1000 - offset for queue, ms in exchanged.next_due.items()}
-        for pool, jobs in zip(asking, exchanged.claimed, strict=True):
+        for pool, jobs, needs_idle in zip(asking, exchanged.claimed, exchanged.needs_idle, strict=True):
+            pool.appetite.met_limits = needs_idle
             pool.appetite.expect(due)
             pool.accept(self._without_running(jobs), batch.asked_at)
-        self._hear_of(batch.outcomes.queues)
 
     def _without_running(self, jobs: list[Claimed]) -> list[Claimed]:
         """If the store's clock jumps, a job that we still run can come back. Its run takes the new lease."""

@@ -22,14 +22,15 @@ class Outcomes(Struct):
     follow_ups: dict[str, list[NewJob]] = {}
     """By the id of the job whose outcome brings them."""
     queues: set[str] = set()
-    """Where jobs will be waiting once this is stored."""
+    """Where more jobs may be ready once this is stored."""
+    tied: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.done or self.moves)
 
     def change(self) -> Change:
         jobs = [job for jobs in self.follow_ups.values() for job in jobs]
-        return Change(self.done, list(self.moves.values()), jobs)
+        return Change(self.done, list(self.moves.values()), jobs, untied=not self.tied)
 
     def drop(self, job_id: str) -> None:
         for kind in (self.done, self.moves, self.follow_ups):
@@ -40,6 +41,7 @@ class Outcomes(Struct):
         self.moves |= other.moves
         self.follow_ups |= other.follow_ups
         self.queues |= other.queues
+        self.tied |= other.tied
 
 
 class Recorder:
@@ -55,10 +57,14 @@ class Recorder:
 
     def succeeded(self, finished: list[tuple[Claimed, float]], worker: int) -> None:
         self.pending.done.update({job.id: job.lease for job, _ in finished})
+        if queues := {job.queue for job, _ in finished if job.tied}:
+            self.pending.queues |= queues
+            self.pending.tied = True
         self._log.successes(finished, worker)
 
     def cancelled(self, job: Claimed) -> None:
         self.pending.done[job.id] = job.lease
+        self.pending.tied = True
         self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
 
     def hand_back(self, job: Claimed, delay: int | None = None) -> None:

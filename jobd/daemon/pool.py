@@ -180,6 +180,8 @@ class Pool:
             if report.setback is None:
                 finished.append((job, report.seconds))
             else:
+                if report.setback.hold_lane and not self.closed:
+                    ledger.take_back()  # more of its lane may be waiting ready
                 catalog = worker.catalog or {}
                 self._recorder.setback(
                     job, report.setback, catalog, self.supervisor, report.seconds, worker.pid

@@ -76,11 +76,8 @@ class Action(StoreRequest):
         if self.ids is None:
             _check_queue(store, self.selection, self.cursor)
             page = store.page(self.STATE, self.selection, self.cursor, PAGE)
-            return {
-                "ids": self.apply(store, [job.id for job in page.jobs]),
-                "errors": [],
-                "cursor": page.cursor,
-            }
+            done = self.apply(store, [job.id for job in page.jobs])
+            return {"ids": done, "skipped": len(page.jobs) - len(done), "errors": [], "cursor": page.cursor}
         wanted, errors = {}, []
         for prefix in self.ids:
             try:
@@ -95,6 +92,12 @@ class Action(StoreRequest):
 class Retry(Action):
     def apply(self, store: Store, ids: list[str]) -> list[str]:
         return store.revive(ids)
+
+    def why_not(self, store: Store, job_id: str) -> str:
+        reason = super().why_not(store, job_id)
+        if " is failed," not in reason:
+            return reason
+        return f"job {job_id} stays failed: it is unique, and a twin is waiting or running"
 
 
 class Forget(Action):

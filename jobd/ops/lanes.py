@@ -8,7 +8,7 @@ from jobd.core.lanes import Rules, allowance, decode_rules, lane_parts, lane_pre
 from jobd.core.units import show_seconds
 from jobd.ops import views
 from jobd.ops.orders import read_orders
-from jobd.ops.queues import Queues, checked_queue
+from jobd.ops.queues import checked_queue
 from jobd.ops.requests import PAGE, StoreRequest
 from jobd.store.contract import LaneState, Store
 
@@ -21,7 +21,7 @@ class Lanes(StoreRequest):
     limit: Annotated[int, Meta(ge=1, le=PAGE)] = 20
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
-        checked_queue(self.queue, Queues().perform(store), store)
+        checked_queue(self.queue, store)
         paused, now = read_orders(store).paused_lanes.get(self.queue, ()), store.now()
         lanes = store.lanes(self.queue, "" if self.lane is None else lane_prefix(self.lane), self.limit)
         return [_view(lane, lane.offer.lane.startswith(tuple(paused)), now) for lane in lanes]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from jobd.core.lanes import lane_prefix
 from jobd.store.contract import ATTENTION, Cell, Store
 
 _ORDERS = "order/"
@@ -10,18 +11,27 @@ CANCEL = _ORDERS + "cancel/"
 
 
 class Orders(Struct, frozen=True):
-    paused: frozenset[str] = frozenset()
-    cancelled: frozenset[str] = frozenset()
+    paused: set[str] = set()
+    paused_lanes: dict[str, set[str]] = {}
+    """Lane prefixes, by queue."""
+    cancelled: set[str] = set()
+
+
+def pause_cell(queue: str, lane: str | None) -> str:
+    return PAUSE + queue if lane is None else f"{PAUSE}{queue}/{lane_prefix(lane)}"
 
 
 def read_orders(store: Store) -> Orders:
-    names = store.cells(_ORDERS)
-    return Orders(
-        *(
-            frozenset(name.removeprefix(kind) for name in names if name.startswith(kind))
-            for kind in (PAUSE, CANCEL)
-        )
-    )
+    orders = Orders()
+    for name in store.cells(_ORDERS):
+        queue, _, lane = name.removeprefix(PAUSE).partition("/")
+        if name.startswith(CANCEL):
+            orders.cancelled.add(name.removeprefix(CANCEL))
+        elif lane:
+            orders.paused_lanes.setdefault(queue, set()).add(lane)
+        else:
+            orders.paused.add(queue)
+    return orders
 
 
 def give_orders(store: Store, *cells: Cell) -> None:

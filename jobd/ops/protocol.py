@@ -9,6 +9,7 @@ import msgspec
 
 from jobd.core.errors import JobdError, exit_code
 from jobd.ops.jobs import Cancel, Forget, Groups, List, Retry, Show
+from jobd.ops.lanes import Lanes
 from jobd.ops.queues import Pause, Queues
 from jobd.ops.requests import Health, Reload, Request, Status, StoreRequest, Terminate
 from jobd.store.contract import Store
@@ -17,7 +18,19 @@ SOCKET_NAME = "jobd.sock"
 MAX_REQUEST = 2**17
 
 _REQUESTS = (
-    Status | Health | Terminate | Reload | Queues | Pause | Show | List | Groups | Retry | Forget | Cancel
+    Status
+    | Health
+    | Terminate
+    | Reload
+    | Queues
+    | Lanes
+    | Pause
+    | Show
+    | List
+    | Groups
+    | Retry
+    | Forget
+    | Cancel
 )
 _decode_request = msgspec.json.Decoder(_REQUESTS).decode
 

@@ -5,10 +5,11 @@ from typing import Any
 from msgspec import json, structs
 
 from jobd.core.errors import UnknownQueue
+from jobd.core.lanes import lane_parts
 from jobd.core.records import Counts
 from jobd.core.text import suggest
-from jobd.ops.orders import PAUSE, give_orders, read_orders
-from jobd.ops.requests import StoreRequest
+from jobd.ops.orders import PAUSE, Orders, give_orders, pause_cell, read_orders
+from jobd.ops.requests import PAGE, StoreRequest
 from jobd.store.contract import QUEUES_CELL, Cell, Store
 
 
@@ -16,23 +17,36 @@ class Queues(StoreRequest):
     """The `queues` part of `status`."""
 
     def perform(self, store: Store) -> dict[str, dict[str, Any]]:
-        counts, paused = store.counts(), read_orders(store).paused
+        counts, orders = store.counts(), read_orders(store)
         return {
-            name: structs.asdict(counts.get(name, Counts())) | {"paused": name in paused}
-            for name in sorted({*configured_queues(store), *counts, *paused})
+            name: structs.asdict(counts.get(name, Counts()))
+            | {"paused": name in orders.paused, "paused_lanes": _paused_lanes(store, name, orders)}
+            for name in sorted({*configured_queues(store), *counts, *orders.paused, *orders.paused_lanes})
         }
+
+
+def _paused_lanes(store: Store, queue: str, orders: Orders) -> dict[str, int]:
+    """How many jobs wait in each."""
+    return {
+        lane_parts(prefix)[0]: sum(lane.waiting for lane in store.lanes(queue, prefix, PAGE))
+        for prefix in sorted(orders.paused_lanes.get(queue, ()))
+    }
 
 
 class Pause(StoreRequest):
     queues: list[str] = []
     """If empty, all."""
     paused: bool = True
+    lane: str | None = None
+    """Only the lanes of this name, whether or not they exist yet."""
 
     def perform(self, store: Store) -> dict[str, list[str]]:
         known = Queues().perform(store)
         queues = [checked_queue(queue, store) for queue in dict.fromkeys(self.queues or known)]
-        give_orders(store, *(Cell(PAUSE + queue, "1" if self.paused else None) for queue in queues))
-        changed = [queue for queue in queues if known[queue]["paused"] != self.paused]
+        cells = {queue: pause_cell(queue, self.lane) for queue in queues}
+        before = store.cells(PAUSE)
+        give_orders(store, *(Cell(name, "1" if self.paused else None) for name in cells.values()))
+        changed = [queue for queue, name in cells.items() if (name in before) != self.paused]
         return {"changed": changed, "unchanged": [queue for queue in queues if queue not in changed]}
 
 

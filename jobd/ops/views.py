@@ -3,12 +3,18 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from jobd.core.lanes import lane_parts
 from jobd.core.masking import masked
-from jobd.core.records import FailureGroup, Stored, history_of, progress_of
+from jobd.core.records import PARKED, FailureGroup, Stored, history_of, progress_of
 
 
 def timestamp(ms: int) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def due(ms: int) -> str | None:
+    """None for a unique job that waits for its twin to end."""
+    return None if ms >= PARKED else timestamp(ms)
 
 
 def summary(job: Stored) -> dict[str, Any]:
@@ -17,13 +23,14 @@ def summary(job: Stored) -> dict[str, Any]:
         "id": job.id,
         "job": job.name,
         "queue": job.queue,
+        "lane": lane_parts(job.lane)[0] if job.lane else None,
         "args": args,
         "kwargs": kwargs,
         "attempts": progress_of(job).attempts,
     }
     if job.state == "failed":
         return view | {"reason": job.reason, "error": job.error, "failed_at": timestamp(job.due_at)}
-    return view | {"state": job.state, "due_at": timestamp(job.due_at)}
+    return view | {"state": job.state, "due_at": due(job.due_at)}
 
 
 def detail(job: Stored) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def _go_round(store: Store, holder: str, claim: Claim, limits: Limits, fetched: 
             taken = store.take(lease, own, admission.queue, admission.lanes)
         except Conflict:  # we were too slow, and the queue lease ran out
             return
-        for job in taken.claimed[0] if rules else ():
+        for job in taken.claimed[0] if admission.needs_idle else ():
             job.tied = True
         jobs += taken.claimed[0]
         fetched.needs_idle[place] |= admission.needs_idle

@@ -76,11 +76,12 @@ DELETE FROM $lanes AS it WHERE vests_at = -1 AND keep_until IS NULL
   AND NOT EXISTS (SELECT 1 FROM $jobs WHERE state = $waiting AND queue = it.queue AND lane = it.lane);
 
 -- name: settle_pointers
+-- A full lane is looked at again in a second, in case one of its running jobs dates from before its limit.
 UPDATE $lanes AS it SET vests_at = (
-    SELECT $greatest(due_at, it.not_before) FROM $jobs WHERE state = $waiting AND queue = it.queue AND lane = it.lane
-      AND (it.rules IS NULL OR coalesce(CAST($json(it.rules)->>0 AS BIGINT) > (
-        SELECT count(*) FROM $jobs WHERE state = $running AND queue = it.queue AND lane = it.lane), true))
-    ORDER BY due_at LIMIT 1)
+    SELECT $greatest(due_at, it.not_before, CASE WHEN it.rules IS NOT NULL AND CAST($json(it.rules)->>0 AS BIGINT) <= (
+        SELECT count(*) FROM $jobs WHERE state = $running AND queue = it.queue AND lane = it.lane
+    ) THEN $now + 1000 ELSE 0 END)
+    FROM $jobs WHERE state = $waiting AND queue = it.queue AND lane = it.lane ORDER BY due_at LIMIT 1)
 WHERE vests_at = -1;
 
 -- name: lease_queue
