@@ -6,18 +6,18 @@
 INSERT INTO $jobs (id, queue, name, size, due_at, body, lane, rules, unique_key, until_started)
 SELECT value->>0, value->>1, value->>2, octet_length(value->>3),
     coalesce(CAST(value->>5 AS BIGINT), $now + coalesce(CAST(value->>4 AS BIGINT), 0))
-        + CASE WHEN EXISTS (SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND state <> $failed)
+        + CASE WHEN EXISTS (SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND reason IS NULL)
                THEN $parked ELSE 0 END,
     value->>3, coalesce(value->>6, ''), value->>7, value->>8, value->>9 IS NOT NULL
 FROM $rows(:jobs)
 WHERE value->>8 IS NULL OR NOT EXISTS (
-    SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND state <> $failed
+    SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND reason IS NULL
       AND NOT (until_started AND lease_until IS NOT NULL))
 ON CONFLICT DO NOTHING;
 
 -- name: key_holders
 SELECT unique_key, max(id) FROM $jobs
-WHERE unique_key IN (SELECT value FROM $texts(:keys)) AND state <> $failed
+WHERE unique_key IN (SELECT value FROM $texts(:keys)) AND reason IS NULL
   AND NOT (until_started AND lease_until IS NOT NULL)
 GROUP BY unique_key;
 
@@ -38,7 +38,7 @@ INSERT INTO $lanes (queue, lane, rules, vests_at)
 SELECT queue, lane, max(rules), -1 FROM (
     SELECT queue, lane, rules FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids))
     UNION ALL
-    SELECT queue, lane, rules FROM $jobs WHERE state <> $failed
+    SELECT queue, lane, rules FROM $jobs WHERE reason IS NULL
       AND unique_key IN (SELECT unique_key FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids)))
 ) AS touched WHERE lane <> '' GROUP BY queue, lane
 ON CONFLICT (queue, lane) DO UPDATE SET vests_at = -1;
@@ -67,9 +67,9 @@ WHERE it.queue = held.queue AND it.lane = held.lane;
 
 -- name: unpark
 UPDATE $jobs SET due_at = due_at - $parked
-WHERE state <> $failed AND due_at >= $parked AND unique_key IN (
+WHERE reason IS NULL AND due_at >= $parked AND unique_key IN (
     SELECT unique_key FROM $jobs
-    WHERE id IN (SELECT value FROM $texts(:ids)) AND +state IN (:state, :or_state) AND state <> $failed);
+    WHERE id IN (SELECT value FROM $texts(:ids)) AND +state IN (:state, :or_state) AND reason IS NULL);
 
 -- name: settle_empty
 DELETE FROM $lanes AS it WHERE vests_at = -1 AND keep_until IS NULL

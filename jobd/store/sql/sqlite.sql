@@ -25,9 +25,10 @@ CREATE TABLE $jobs (
     body TEXT NOT NULL
 );
 CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, lane, due_at);
-CREATE INDEX "$name.jobs_unique" ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND state <> $failed;
-CREATE INDEX "$name.jobs_failed" ON $jobs (state, due_at) WHERE state = $failed;
-CREATE INDEX "$name.jobs_by_error" ON $jobs (state, queue, name, pattern, due_at) WHERE state = $failed;
+-- Only a failed job has a reason. These go by that, not by state, so that a claim has no need to touch them.
+CREATE INDEX "$name.jobs_unique" ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND reason IS NULL;
+CREATE INDEX "$name.jobs_failed" ON $jobs (due_at) WHERE reason IS NOT NULL;
+CREATE INDEX "$name.jobs_by_error" ON $jobs (queue, name, pattern, due_at, lane) WHERE reason IS NOT NULL;
 
 -- Triggers keep the sizes, so no way in or out can forget them.
 CREATE TABLE $sizes (

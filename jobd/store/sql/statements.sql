@@ -75,14 +75,14 @@ FROM size LEFT JOIN laned ON laned.queue = size.queue WHERE live > 0 OR failed >
 
 -- name: page_failed
 SELECT id, queue, name, state, due_at, size, reason, error, lane, seq FROM $jobs
-WHERE state = $failed AND (due_at, seq) < (:due_at, :seq) AND due_at >= :since
+WHERE reason IS NOT NULL AND (due_at, seq) < (:due_at, :seq) AND due_at >= :since
   AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name) AND substr(pattern, 1, length(:error)) = :error
   AND (:lane = '' OR substr(lane, 1, length(:lane)) = :lane)
 ORDER BY due_at DESC, seq DESC LIMIT :limit;
 
 -- name: failure_groups
 SELECT queue, name, pattern, count(*), max(due_at) FROM $jobs
-WHERE state = $failed AND due_at >= :since
+WHERE reason IS NOT NULL AND due_at >= :since
   AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name) AND substr(pattern, 1, length(:error)) = :error
   AND (:lane = '' OR substr(lane, 1, length(:lane)) = :lane)
 GROUP BY queue, name, pattern ORDER BY 4 DESC, 5 DESC LIMIT :limit;
@@ -108,7 +108,7 @@ WHERE id IN (
     SELECT max(id) FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids)) AND +state = $failed
     GROUP BY coalesce(unique_key, id))
   AND (unique_key IS NULL OR NOT EXISTS (
-    SELECT 1 FROM $jobs AS twin WHERE twin.unique_key = job.unique_key AND twin.state <> $failed))
+    SELECT 1 FROM $jobs AS twin WHERE twin.unique_key = job.unique_key AND twin.reason IS NULL))
 RETURNING id, queue;
 
 -- name: remove
