@@ -10,6 +10,9 @@ from jobd.daemon.ledger import Ledger
 from jobd.store.contract import CLAIM_BYTES
 from jobd.worker.wire import Plan
 
+_MOST_WITH_PRIORITIES = 384
+"""An urgent job can wait for two exchanges, so where there are higher queues they are kept short."""
+
 
 class Appetite:
     def __init__(self, plan: Plan, crew: Crew, ledger: Ledger) -> None:
@@ -57,6 +60,8 @@ class Appetite:
                 return None
         self._due |= dict.fromkeys(queues, math.inf)  # unless the bell rings meanwhile, the answer says when
         self.claim_at = min(self._due.values())
+        if len(self._due) > 1:
+            limit = min(limit, max(idle, _MOST_WITH_PRIORITIES))
         return queues, limit, max(0, idle)
 
     def _lookahead(self) -> int:
