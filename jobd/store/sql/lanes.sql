@@ -52,7 +52,7 @@ ON CONFLICT (queue, lane) DO UPDATE SET vests_at = -1;
 
 -- name: mark_forgettable
 UPDATE $lanes SET vests_at = -1, keep_until = NULL
-WHERE (queue, lane) IN (SELECT queue, lane FROM $lanes WHERE keep_until <= $now LIMIT 5000);
+WHERE keep_until <= coalesce((SELECT keep_until FROM $lanes WHERE keep_until <= $now ORDER BY 1 LIMIT 1 OFFSET 5000), $now);
 
 -- name: hold_lanes
 UPDATE $lanes AS it SET not_before = $greatest(not_before, held.ends),
@@ -114,7 +114,7 @@ WHERE queue = :queue AND lane IN (SELECT key FROM $pairs(:counts)) AND rules IS 
 
 -- name: note_limits
 UPDATE $lanes AS it SET not_before = $greatest(not_before, CAST(given.value->>2 AS BIGINT)), starts = given.value->>3
-FROM $rows(:grants) AS given WHERE it.queue = :queue AND it.lane = given.value->>0;
+FROM $rows(:grants) AS given WHERE it.queue = given.value->>1 AND it.lane = given.value->>0;
 
 -- name: note_turns
 UPDATE $lanes AS it SET vests_at = -1, taken_at = $now, (taken, not_before, keep_until) = (

@@ -27,6 +27,7 @@ CREATE TABLE $jobs (
 CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, lane, due_at);
 -- Only a failed job has a reason. These go by that, not by state, so that a claim has no need to touch them.
 CREATE INDEX "$name.jobs_unique" ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND reason IS NULL;
+CREATE INDEX "$name.jobs_large" ON $jobs (size) WHERE size > 2000 AND reason IS NULL;
 CREATE INDEX "$name.jobs_failed" ON $jobs (due_at) WHERE reason IS NOT NULL;
 CREATE INDEX "$name.jobs_by_error" ON $jobs (queue, name, pattern, due_at, lane) WHERE reason IS NOT NULL;
 
@@ -82,20 +83,18 @@ CREATE TABLE $cells (name TEXT PRIMARY KEY, value TEXT NOT NULL, expires_at INTE
 CREATE INDEX "$name.cells_expiring" ON $cells (expires_at) WHERE expires_at IS NOT NULL;
 
 -- name: claim
--- CROSS JOIN fixes the order of the loops, so a later queue is only read if the earlier ones fall short.
-WITH head AS MATERIALIZED (
-    SELECT job.seq, job.size
-    FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job
-    WHERE job.seq IN (
-        SELECT seq FROM $jobs WHERE state = $waiting AND queue = wanted.key AND lane = '' AND due_at <= $now
-        ORDER BY due_at, seq LIMIT :limit)
-    LIMIT iif(EXISTS (
-        SELECT 1 FROM json_each(:queues) AS wanted CROSS JOIN $lanes WHERE queue = wanted.key AND vests_at <= $now
-    ), 0, :limit)
+-- CROSS JOIN and INDEXED BY fix the order of the loops: queue by queue, each from its head, until the limit.
+WITH head AS NOT MATERIALIZED (
+    SELECT job.seq FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job INDEXED BY "$name.jobs_in_order"
+    WHERE state = $waiting AND queue = wanted.key AND lane = '' AND due_at <= $now
 )
 UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> ('$$.' || json_quote(queue)))
-WHERE seq IN (
-    SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
+WHERE seq IN (SELECT seq FROM head LIMIT CASE
+    WHEN EXISTS (SELECT 1 FROM json_each(:queues) AS wanted CROSS JOIN $lanes
+                 WHERE queue = wanted.key AND vests_at <= $now) THEN 0
+    WHEN :limit * 2000 <= :bytes AND NOT EXISTS (SELECT 1 FROM $jobs WHERE size > 2000 AND reason IS NULL) THEN :limit
+    ELSE min(:limit, max(:idle, :bytes / (
+        SELECT coalesce(max(size), 0) + 1 FROM $jobs WHERE seq IN (SELECT seq FROM head LIMIT :limit)))) END)
 RETURNING id, queue, name, $body, due_at, lost, progress, history, unique_key IS NOT NULL;
 
 -- name: claim_lanes

@@ -76,7 +76,7 @@ class SQLStore(Store):
             "bytes": CLAIM_BYTES,
         }
         limited = [
-            (grant.lane, 0, grant.not_before, grant.starts)
+            (grant.lane, lease.queue_id, grant.not_before, grant.starts)
             for grant in lanes
             if grant.starts or grant.not_before
         ]
