@@ -23,11 +23,12 @@ def summary(job: Stored) -> dict[str, Any]:
         "id": job.id,
         "job": job.name,
         "queue": job.queue,
-        "lane": lane_parts(job.lane)[0] if job.lane else None,
         "args": args,
         "kwargs": kwargs,
         "attempts": progress_of(job).attempts,
     }
+    if job.lane:
+        view["lane"] = lane_parts(job.lane)[0]
     if job.state == "failed":
         return view | {"reason": job.reason, "error": job.error, "failed_at": timestamp(job.due_at)}
     return view | {"state": job.state, "due_at": due(job.due_at)}
