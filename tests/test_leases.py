@@ -1,4 +1,7 @@
-from jobd.core.leases import ItemLease
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobd.core.leases import ItemLease, QueueLease
 
 
 def test_a_lease_ends_exactly_on_time():
@@ -30,3 +33,22 @@ def test_ids_start_with_the_holder_and_keep_their_parts_apart():
     leases = [ItemLease.new(queue, holder, now=now) for queue, holder, now in parts]
     assert len({lease.id for lease in leases}) == len(parts)
     assert all(lease.id.startswith(lease.holder) for lease in leases)
+
+
+def test_by_default_a_queue_lease_runs_five_seconds():
+    lease = QueueLease.new("mail", "daemon", now=7)
+    assert lease == QueueLease(QueueLease.derive_id("mail", "daemon", 7), "mail", "daemon", 7, 5007)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@given(st.integers(0, 50), st.integers(0, 50), st.integers(0, 150))
+def test_a_lease_has_expired_exactly_when_nothing_remains(start, duration, now):
+    lease = QueueLease.new("mail", "daemon", duration, now=start)
+    assert lease.remaining_ms(now) == max(0, start + duration - now)
+    assert lease.expired(now) == (lease.remaining_ms(now) == 0)
+
+
+def test_each_queue_holder_and_time_has_its_own_id():
+    texts = ["", "1", "/", "/1", "1/", "1/1", "//"]
+    parts = [(queue, holder, now) for queue in texts for holder in texts for now in (0, 1, 17)]
+    assert len({QueueLease.derive_id(*part) for part in parts}) == len(parts)

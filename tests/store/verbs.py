@@ -1,8 +1,10 @@
 """Short forms of the store's verbs."""
 
 from jobd.core.ids import new_id
+from jobd.core.lanes import lane_id
 from jobd.core.leases import ItemLease
-from jobd.core.records import Move, NewJob
+from jobd.core.records import Move, NewJob, to_json
+from jobd.store import rounds
 from jobd.store.contract import Change, Claim, Selection
 
 LEASE_MS = 30_000
@@ -32,6 +34,20 @@ def claim_of(limit=100, queues=("default",), holder="daemon", idle=None):
 
 def claim(store, *args, **kwargs):
     return store.exchange(Change(), [claim_of(*args, **kwargs)]).claimed[0]
+
+
+def in_lane(name, rules=None, template="{tenant}"):
+    """The fields that put a new job in a lane."""
+    return {"lane": lane_id(name, template), "rules": rules and to_json(rules)}
+
+
+def fetch_round(store, *args, limits=None, holder="daemon", **kwargs):
+    claims = [claim_of(*args, holder=holder, **kwargs)]
+    return rounds.fetch(store, holder, Change(), claims, limits or rounds.Limits())
+
+
+def fetch(store, *args, **kwargs):
+    return fetch_round(store, *args, **kwargs).claimed[0]
 
 
 def finish(store, done, **more):

@@ -3,12 +3,15 @@
 -- compute every marked pointer from the lane's jobs.
 
 -- name: insert_tied
+-- In an ordered lane a time in the past counts as now, or the job would overtake one that is being retried.
 INSERT INTO $jobs (id, queue, name, size, due_at, body, lane, rules, unique_key, until_started)
 SELECT value->>0, value->>1, value->>2, octet_length(value->>3),
-    coalesce(CAST(value->>5 AS BIGINT), $now + coalesce(CAST(value->>4 AS BIGINT), 0))
+    $greatest(coalesce(CAST(value->>5 AS BIGINT), $now + coalesce(CAST(value->>4 AS BIGINT), 0)),
+              CASE WHEN CAST($json(value->>7)->>1 AS TEXT) IN ('1', 'true') THEN $now ELSE 0 END)
         + CASE WHEN EXISTS (SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND reason IS NULL)
                THEN $parked ELSE 0 END,
-    value->>3, coalesce(value->>6, ''), value->>7, value->>8, value->>9 IS NOT NULL
+    value->>3, coalesce(value->>6, ''), value->>7, value->>8,
+    coalesce(CAST(value->>9 AS TEXT) IN ('1', 'true'), false)
 FROM $rows(:jobs)
 WHERE value->>8 IS NULL OR NOT EXISTS (
     SELECT 1 FROM $jobs WHERE unique_key = value->>8 AND reason IS NULL

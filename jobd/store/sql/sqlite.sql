@@ -99,14 +99,18 @@ RETURNING id, queue, name, $body, due_at, lost, progress, history, unique_key IS
 
 -- name: claim_lanes
 -- A LIMIT can't vary by row, so this takes the lanes that were granted one same count.
+-- A lane may have been held since the peek.
 WITH head AS MATERIALIZED (
-    SELECT job.seq, job.size FROM json_each(:lanes) AS given CROSS JOIN $jobs AS job
-    WHERE job.seq IN (
+    SELECT job.seq, job.size, given.key AS turn, job.due_at FROM json_each(:lanes) AS given CROSS JOIN $jobs AS job
+    WHERE NOT EXISTS (SELECT 1 FROM $lanes WHERE queue = :queue AND lane = given.value AND not_before > $now)
+      AND job.seq IN (
         SELECT seq FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = given.value AND due_at <= $now
         ORDER BY due_at, seq LIMIT :count)
 )
 UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + :duration
-WHERE seq IN (SELECT seq FROM head LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
+WHERE seq IN (
+    SELECT seq FROM head ORDER BY turn, due_at, seq
+    LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
 RETURNING id, queue, name, $body, due_at, lost, progress, history, coalesce(rules, unique_key) IS NOT NULL;
 
 -- name: delete_done

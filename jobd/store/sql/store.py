@@ -64,17 +64,9 @@ class SQLStore(Store):
         return Peek(now, held_until, Offer(PLAIN, 0, None, *whole), lanes)
 
     def take(self, lease: QueueLease, claim: Claim, queue: Grant, lanes: Sequence[Grant]) -> Exchanged:
-        by_count: dict[int, list[str]] = {}
-        for grant in lanes:
-            by_count.setdefault(grant.count, []).append(grant.lane)
-        by_count.pop(0, None)
         counts = {grant.lane: grant.count for grant in lanes}
         given = {"queue": lease.queue_id, "lease": claim.lease.id}
-        claiming = given | {
-            "duration": claim.queues[lease.queue_id],
-            "idle": claim.idle,
-            "bytes": CLAIM_BYTES,
-        }
+        claiming = list(_steps_to_claim_lanes(lease.queue_id, claim, lanes))
         limited = [
             (grant.lane, lease.queue_id, grant.not_before, grant.starts)
             for grant in lanes
@@ -82,10 +74,7 @@ class SQLStore(Store):
         ]
         steps = [
             Step("check_queue_lease", given | {"queue_lease": lease.id}, touches=1),
-            *(
-                Step("claim_lanes", claiming | {"count": n, "lanes": to_json(same)})
-                for n, same in by_count.items()
-            ),
+            *claiming,
             Step("drop_emptied", given := given | {"counts": to_json(counts)}),
             Step("note_limits", given | {"grants": to_json(limited)}),
             Step("note_turns", given),
@@ -94,7 +83,7 @@ class SQLStore(Store):
             *_steps_to_look_ahead([lease.queue_id]),
         ]
         _, *results, due, now = self._database.run("write", steps)
-        rows = [row for rows in results[: len(by_count)] for row in rows]
+        rows = [row for rows in results[: len(claiming)] for row in rows]
         return Exchanged(now[0][0], [_claimed(rows, claim.lease.id)], _next_due(due))
 
     def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
@@ -178,6 +167,20 @@ class SQLStore(Store):
 
     def close(self) -> None:
         self._database.close()
+
+
+def _steps_to_claim_lanes(queue: str, claim: Claim, grants: Sequence[Grant]) -> Iterator[Step]:
+    """One for each size of grant. They share the claim's bytes and its idle workers."""
+    by_count: dict[int, list[str]] = {}
+    for grant in grants:
+        if grant.count:
+            by_count.setdefault(grant.count, []).append(grant.lane)
+    given = {"queue": queue, "lease": claim.lease.id, "duration": claim.queues[queue]}
+    idle = claim.idle
+    for count, lanes in by_count.items():
+        share = {"idle": idle, "bytes": CLAIM_BYTES // len(by_count)}
+        yield Step("claim_lanes", given | share | {"count": count, "lanes": to_json(lanes)})
+        idle = max(0, idle - count * len(lanes))
 
 
 def _steps_to_look_ahead(queues: list[str]) -> list[Step]:
