@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from jobd.cli import code, daemon, failures, jobs, queues, setup, status
+from jobd.cli import code, daemon, failures, jobs, lanes, queues, setup, status
 from jobd.cli.command import Command, as_command, as_root
 from jobd.core.version import __version__
 
 _SECTIONS: dict[str, tuple[Command, ...]] = {
     "Setting up": (setup.init, setup.migrate, code.check),
     "The daemon": (daemon.run, status.status, status.health, daemon.reload, daemon.terminate),
-    "Queues": (queues.pause, queues.resume, jobs.clear),
+    "Queues": (lanes.lanes, queues.pause, queues.resume, jobs.clear),
     "Jobs": (code.dispatch, jobs.jobs, failures.show, jobs.cancel),
     "Failed jobs": (failures.failed, failures.retry, failures.forget),
 }

@@ -12,7 +12,7 @@ from jobd.cli.listing import listed
 from jobd.cli.operator import Operator
 from jobd.core.errors import EXIT_FAILED
 from jobd.core.text import printable
-from jobd.ops.jobs import Action
+from jobd.ops.jobs import Action, Retry
 from jobd.ops.queues import Queues
 from jobd.ops.requests import PAGE
 from jobd.store.contract import Selection
@@ -30,10 +30,12 @@ def act(operator: Operator, action: Action, verb: str, json: bool) -> None:
     """`action` may name more ids than fit in one request."""
     report: dict[str, Any] = {"count": 0, "errors": []} | ({} if action.ids is None else {"ids": []})
     results = _on_selection(operator, action, verb) if action.ids is None else _on_ids(operator, action)
+    skipped = 0
     try:
         for result in results:
             report["count"] += len(result["ids"])
             report["errors"] += result["errors"]
+            skipped += result.get("skipped", 0)
             if "ids" in report:
                 report["ids"] += result["ids"]
     except BaseException:
@@ -42,6 +44,9 @@ def act(operator: Operator, action: Action, verb: str, json: bool) -> None:
         raise
     for error in report["errors"]:
         output.note(error)
+    if skipped and isinstance(action, Retry):
+        report["skipped"] = skipped
+        output.note(f"{output.counted(skipped, 'unique job')} stayed failed: a twin is waiting or running.")
     if json:
         output.as_json(report | {"store": operator.store_label})
     else:

@@ -92,6 +92,7 @@ def dispatch(
         Argument(metavar="ARG", help="Each is read as its annotation says; name=value for a keyword."),
     ] = None,
     queue: Annotated[str | None, Option(metavar="NAME", help="In place of the job's own queue.")] = None,
+    lane: Annotated[str | None, Option(metavar="NAME", help="In place of the job's own lane.")] = None,
     delay: Annotated[float | None, duration_option("Start no sooner than this from now.")] = None,
     json: AsJson = False,
 ) -> None:
@@ -105,6 +106,8 @@ def dispatch(
         raise JobdError(f"there is no job {name!r} in {', '.join(settings.release.imports)}{hint}")
     args, kwargs = jobs[name].signature.parse(words or ())
     options: dict[str, Any] = {"queue": queue, "delay": delay}
+    if lane is not None:
+        options["lane"] = lane.replace("{", "{{").replace("}", "}}")  # a name, never a template
     call = jobs[name].options(**options).bind(*args, **kwargs)
     client = Client(settings.client)
     job_id = client.dispatch(call)

@@ -9,9 +9,9 @@ from typer import Argument, BadParameter, Option
 from jobd.cli import output
 from jobd.cli.bulk import Yes, act, confirm_deleting
 from jobd.cli.command import AsJson
-from jobd.cli.filters import Error, JobName, Queue, Since
+from jobd.cli.filters import Error, JobName, Lane, Queue, Since
 from jobd.cli.jobs import FAILED_COLUMNS
-from jobd.cli.listing import Limit, listed, print_listing
+from jobd.cli.listing import Limit, field, listed, print_listing
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.text import one_line, printable
@@ -28,6 +28,7 @@ def failed(
     target: Target,
     queue: Queue = None,
     job: JobName = None,
+    lane: Lane = None,
     since: Since = None,
     error: Error = None,
     limit: Limit = None,
@@ -37,7 +38,7 @@ def failed(
     json: AsJson = False,
 ) -> None:
     """List failed jobs, newest first."""
-    operator, selection = Operator(target), Selection(queue, job, since, error)
+    operator, selection = Operator(target), Selection(queue, job, since, error, lane)
     if not group:
         found = listed(operator, ["failed"], selection)
         return print_listing(operator, found, "failed job", FAILED_COLUMNS, limit, json)
@@ -58,7 +59,9 @@ def show(
     if json:
         return output.as_json(job)
     history = job.pop("history")
-    for key, value in (job | {"store": operator.store_label}).items():
+    job["store"] = operator.store_label
+    for key in job:
+        value = field(job, key)
         text = dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
         output.say(f"{key + ':':<11}{one_line(text)}")
     for attempt in history:
@@ -73,12 +76,13 @@ def retry(
     ids: Ids,
     queue: Queue = None,
     job: JobName = None,
+    lane: Lane = None,
     since: Since = None,
     error: Error = None,
     json: AsJson = False,
 ) -> None:
     """Run failed jobs again, with the same ids and fresh tries."""
-    act(Operator(target), Retry(*_chosen(ids, Selection(queue, job, since, error))), "Retried", json)
+    act(Operator(target), Retry(*_chosen(ids, Selection(queue, job, since, error, lane))), "Retried", json)
 
 
 def forget(
@@ -86,13 +90,14 @@ def forget(
     ids: Ids,
     queue: Queue = None,
     job: JobName = None,
+    lane: Lane = None,
     since: Since = None,
     error: Error = None,
     yes: Yes = False,
     json: AsJson = False,
 ) -> None:
     """Delete failed jobs."""
-    operator, action = Operator(target), Forget(*_chosen(ids, Selection(queue, job, since, error)))
+    operator, action = Operator(target), Forget(*_chosen(ids, Selection(queue, job, since, error, lane)))
     if not yes:
         confirm_deleting(operator, action)
     act(operator, action, "Forgot", json)
@@ -102,5 +107,7 @@ def _chosen(ids: list[str], selection: Selection) -> tuple[list[str] | None, Sel
     if ids == ["all"]:
         return None, selection
     if "all" in ids or selection != Selection():
-        raise BadParameter("give either ids, or `all` with any of --queue, --job, --since and --error")
+        raise BadParameter(
+            "give either ids, or `all` with any of --queue, --job, --lane, --since and --error"
+        )
     return ids, selection

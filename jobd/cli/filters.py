@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from jobd.core.grouping import error_pattern
+from jobd.core.lanes import lane_parts, lane_prefix
 from jobd.core.text import one_line, printable
 from jobd.core.units import to_ms, to_seconds
 from jobd.ops.views import timestamp
@@ -32,8 +33,14 @@ def _pattern(text: str) -> str:
     return error_pattern(one_line(text.strip()))
 
 
+def _lane(text: str) -> str:
+    """A long or unprintable name becomes the short one that listings show, so either can be given."""
+    return lane_parts(lane_prefix(text))[0]
+
+
 Queue = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs on this queue.")]
 JobName = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs with this name.")]
+Lane = Annotated[str | None, Option(parser=_lane, metavar="NAME", help="Only the lanes with this name.")]
 Since = Annotated[
     int | None,
     Option(
@@ -54,6 +61,7 @@ def in_words(selection: Selection) -> str:
     """To follow the word "job"."""
     parts = {
         "named": selection.job,
+        "in lane": selection.lane,
         "on": selection.queue,
         "since": None if selection.since is None else timestamp(selection.since),
         "whose error starts like": selection.error,

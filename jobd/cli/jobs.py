@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from jobd.cli.bulk import Yes, act, confirm_deleting
 from jobd.cli.command import AsJson
-from jobd.cli.filters import JobName, Queue
+from jobd.cli.filters import JobName, Lane, Queue
 from jobd.cli.listing import Limit, listed, print_listing
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
@@ -14,21 +14,22 @@ from jobd.core.text import printable
 from jobd.ops.jobs import Cancel, Phase
 from jobd.store.contract import Selection
 
-FAILED_COLUMNS = ("id", "failed_at", "queue", "job", "attempts", "reason", "error")
-_LIVE_COLUMNS = ("id", "state", "due_at", "queue", "job", "attempts")
+FAILED_COLUMNS = ("id", "failed_at", "queue", "lane", "job", "attempts", "reason", "error")
+_LIVE_COLUMNS = ("id", "state", "due_at", "queue", "lane", "job", "attempts")
 
 
 def jobs(
     target: Target,
     queue: Queue = None,
     job: JobName = None,
+    lane: Lane = None,
     state: Annotated[Phase | None, Option(help="Default: running, then waiting (ready or delayed).")] = None,
     limit: Limit = None,
     json: AsJson = False,
 ) -> None:
     """List running and waiting jobs."""
     operator = Operator(target)
-    found = listed(operator, [state] if state else ["running", "waiting"], Selection(queue, job))
+    found = listed(operator, [state] if state else ["running", "waiting"], Selection(queue, job, lane=lane))
     columns = FAILED_COLUMNS if state == "failed" else _LIVE_COLUMNS
     print_listing(operator, found, f"{state} job" if state else "job", columns, limit, json)
 
@@ -47,11 +48,12 @@ def clear(
     target: Target,
     queue: Annotated[str, Argument(metavar="QUEUE", help="Its running and failed jobs stay.")],
     job: JobName = None,
+    lane: Lane = None,
     yes: Yes = False,
     json: AsJson = False,
 ) -> None:
     """Delete all of a queue's waiting jobs."""
-    operator, action = Operator(target), Cancel(selection=Selection(printable(queue), job))
+    operator, action = Operator(target), Cancel(selection=Selection(printable(queue), job, lane=lane))
     if not yes:
         confirm_deleting(operator, action)
     act(operator, action, "Cleared", json)

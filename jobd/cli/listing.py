@@ -23,6 +23,10 @@ def listed(operator: Operator, states: Sequence[Phase], selection: Selection) ->
             yield from page["jobs"]
 
 
+def field(item: dict[str, Any], key: str) -> Any:
+    return "waiting for its twin" if key == "due_at" and item[key] is None else item.get(key)
+
+
 def print_listing(
     operator: Operator,
     items: Iterator[dict[str, Any]],
@@ -34,9 +38,10 @@ def print_listing(
     if json:
         return output.as_json_array(islice(items, limit))
     limit, shown = limit or SCREENFUL, 0
-    rows = ([item[key] for key in columns] for item in islice(items, limit))
-    while batch := list(islice(rows, _PAGE)):
-        output.table([key.upper() for key in columns], batch)
+    items = islice(items, limit)
+    while batch := list(islice(items, _PAGE)):
+        keys = [key for key in columns if any(key in item for item in batch)]
+        output.table([key.upper() for key in keys], ([field(item, key) for key in keys] for item in batch))
         shown += len(batch)
     more = " A higher --limit may show more." if shown == limit else ""
     output.say(f"{output.counted(shown, noun)} listed from {operator.store_label}.{more}", "dim")

@@ -85,6 +85,9 @@ def _print_status(report: dict[str, Any]) -> None:
                 for name, queue in queues.items()
             ],
         )
+    if paused := [[name, *lane] for name, queue in queues.items() for lane in queue["paused_lanes"].items()]:
+        output.say()
+        output.table(["QUEUE", "PAUSED LANE", "WAITING"], paused)
     if workers := report["workers"]:
         output.say()
         output.table(
