@@ -1,6 +1,6 @@
 """The systems, and the suites that compare them."""
 
-from benchmarks import bodies, scenarios, stores
+from benchmarks import bodies, lanes, scenarios, stores
 from benchmarks import workloads as work
 from benchmarks.suite import Limit, Suite, Target
 from benchmarks.trial import WORKERS, System
@@ -17,14 +17,24 @@ POOL = System("bare-pool", "pool_app", stores.file)
 JOBD_ON_EACH_STORE = [JOBD]
 
 
-def alone(workloads: list[work.Workload], ceilings: dict[str, float]) -> Suite:
-    """A suite for jobd on each store, with the most that each figure may be in any round."""
+def alone(
+    workloads: list[work.Workload], ceilings: dict[str, float], shares: dict[str, float] | None = None
+) -> Suite:
+    """A suite for jobd on each store, with the most that each figure may be in any round.
+
+    `shares` are the least that rates may be, as parts of the same store's plain drain.
+    """
     return Suite(
         dict.fromkeys(workloads, JOBD_ON_EACH_STORE),
         [
             Limit(system, figure, "at most", most, max)
             for system in JOBD_ON_EACH_STORE
             for figure, most in ceilings.items()
+        ]
+        + [
+            Target(system, figure, "at least", share, [system], rival_figure=work.DRAIN)
+            for system in JOBD_ON_EACH_STORE
+            for figure, share in (shares or {}).items()
         ],
     )
 
@@ -67,5 +77,10 @@ SUITES = {
             scenarios.HIGH_BEHIND_10_MS: 20 + 10,
             scenarios.RETRY_ALL: 5,
         },
+    ),
+    "lanes": alone(
+        [lanes.plain, lanes.beside_delayed, lanes.beside_rated, lanes.one_job_each, lanes.behind_full_lane],
+        {lanes.BEHIND_FULL_LANE: 50, lanes.IDLE_DELAYED: 0.5, lanes.IDLE_RATED: 0.5},
+        {lanes.ONE_JOB_EACH: 0.5, lanes.BESIDE_DELAYED: 0.9, lanes.BESIDE_RATED: 0.9},
     ),
 }

@@ -25,6 +25,11 @@ class Program:
     def tree(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
+    def cpu_seconds(self) -> float:
+        """Of its own threads. psutil counts in ticks of 10 ms, too coarse for an idle process."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 

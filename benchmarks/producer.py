@@ -58,6 +58,10 @@ def send_paced(
     return sent
 
 
+def discard_startable(app: ModuleType) -> int:
+    return app.discard_startable()
+
+
 def status(app: ModuleType) -> dict[str, Any]:
     return app.status()
 

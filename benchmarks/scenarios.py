@@ -67,16 +67,20 @@ def retry_all(trial: Trial, scale: float) -> Figures:
 
 
 def _longest_wait_of_high(trial: Trial, backlog: int, spare: int, *job: object) -> float:
-    """In ms. The `spare` jobs are for the workers to get through while the high ones are being sent."""
     trial.configure(queue=["high", "default"])
     trial.send(send_in_bulk, backlog + spare, *job)
+    return longest_wait(trial, spare, queue="high")
+
+
+def longest_wait(trial: Trial, spare: int, **options: object) -> float:
+    """In ms, for jobs sent with `options`, while the workers get through at most `spare` others."""
     trial.start_workers()
     trial.wait_until(lambda: bool(trial.workers_seen()), "the first job")
     time.sleep(0.1)
-    sent = trial.send(send_paced, 20, 0.023, queue="high")  # out of step with 10 ms jobs
+    sent = trial.send(send_paced, 20, 0.023, **options)  # out of step with 10 ms jobs
     time.sleep(0.1)  # reading the records takes a core
     starts = trial.starts_of(sent)
     last_sent = max(sent.values())
     if sum(moment < last_sent for moment in starts.values()) > spare:
-        raise TrialError(f"the backlog fell below {backlog} before the last high job was sent")
+        raise TrialError("the backlog ran low before the last job was sent")
     return max(starts[number] - moment for number, moment in sent.items()) * 1000

@@ -26,10 +26,7 @@ THREADS = 50
 
 
 def drain(trial: Trial, scale: float) -> Figures:
-    trial.send(send_in_bulk, round(30_000 * scale))
-    trial.start_workers()
-    starts = trial.finish().values()
-    return {DRAIN: (len(starts) - 1) / (max(starts) - min(starts))}
+    return {DRAIN: drain_rate(trial, round(30_000 * scale))}
 
 
 def dispatch(trial: Trial, scale: float) -> Figures:
@@ -72,6 +69,13 @@ def blocking_waits(trial: Trial, scale: float) -> Figures:
 def cpu_jobs(trial: Trial, scale: float) -> Figures:
     trial.configure(bodies.compute)
     return {CPU_JOBS: _working_rate(trial, round(400 * scale), bodies.COMPUTE)}
+
+
+def drain_rate(trial: Trial, count: int, *job: object) -> float:
+    trial.send(send_in_bulk, count, *job)
+    trial.start_workers()
+    starts = trial.finish().values()
+    return (len(starts) - 1) / (max(starts) - min(starts))
 
 
 def _working_rate(trial: Trial, count: int, duration: float) -> float:

@@ -24,6 +24,11 @@ def fail_until(number: int, path: str) -> None:
     record(number)
 
 
+@jobd.job(lane="{number}")
+def in_own_lane(number: int) -> None:
+    record(number)
+
+
 def prepare(count: int) -> None:
     import json
     import subprocess
@@ -52,6 +57,24 @@ def enqueue(number: int, name: str = "job", *args: Any, **options: Any) -> None:
 def enqueue_many(numbers: range, name: str = "job", *args: Any, **options: Any) -> None:
     bind = _job(name, options).bind
     jobd.dispatch_many(bind(number, *args) for number in numbers)
+
+
+def discard_startable() -> int:
+    """Claim and finish all that may start, as a daemon with a thousand idle workers would. Says how many."""
+    from jobd.core.leases import ItemLease
+    from jobd.store.contract import Change, Claim
+    from jobd.store.rounds import Limits, fetch
+
+    client, done, count = jobd.Client("jobd.yaml"), {}, 0
+    while True:
+        lease = ItemLease.new("default", f"bench{count}")
+        claim = Claim(lease, {"default": ItemLease.DEFAULT_MS}, 1000, 1000)
+        fetched = fetch(client.store, "bench", Change(done), [claim], Limits())
+        done = {job.id: job.lease for job in fetched.claimed[0]}
+        count += len(done)
+        if not done and fetched.next_due["default"] > fetched.now + 60_000:
+            client.close()
+            return count
 
 
 def status() -> dict[str, Any]:
