@@ -13,7 +13,7 @@ class Life:
 
     def __init__(self, **options):
         self.spec = JobSpec("job", **options)
-        self.job = Claimed("id", "default", "job", b"{}", "lease", 0, 0, None, None)
+        self.job = Claimed("id", "default", "job", b"{}", 0, 0, None, None, False, "lease")
         self.now = 0
 
     def suffer(self, kind, **details):

@@ -30,8 +30,8 @@ class Template:
         self._signature = signature
         self._secret = False
         if callable(key):
-            name = getattr(key, "__qualname__", "<>")
-            self.text = f"{job}:{key.__module__}" if "<" in name else f"{key.__module__}.{name}"
+            module, name = getattr(key, "__module__", "builtins"), getattr(key, "__qualname__", "<>")
+            self.text = f"{job}:{module}" if "<" in name else f"{module}.{name}"
             return
         fields = [
             field
@@ -84,9 +84,11 @@ class Placement(Struct, frozen=True):
             raise ValueError("unique_until: expected 'ended' or 'started', on a job that is unique")
         if most is not None and (type(most) is not int or not 0 < most < 2**31):
             raise ValueError(f"max_running: expected a whole number from 1, found {most!r}")
+        if not isinstance(ordered, bool):
+            raise ValueError(f"ordered: expected True or False, found {ordered!r}")
         if ordered and most not in (None, 1):
             raise ValueError("ordered: the lane runs one job at a time, so max_running can only be 1")
-        rules = Rules(1 if ordered else most, bool(ordered), *_window_and_rate(options.get("rate")))
+        rules = Rules(1 if ordered else most, ordered, *_window_and_rate(options.get("rate")))
         limited = rules != Rules()
         if lane is None and not limited and not unique:
             return None
@@ -109,7 +111,6 @@ class Placement(Struct, frozen=True):
         if rate is not None:
             window, count = _window_and_rate(rate)
             changes["rules"] = msgspec.structs.replace(self.rules or Rules(), window=window, rate=count)
-            changes.setdefault("family", self.job if self.family is None else self.family)
         return msgspec.structs.replace(self, **changes)
 
     def fields(
@@ -117,12 +118,14 @@ class Placement(Struct, frozen=True):
     ) -> tuple[str, str | None, str | None, bool]:
         """The last four of a `NewJob`."""
         lane, key = "", None
-        if self.family is not None:
-            lane = lane_id(self.lane.fill(args, kwargs) if self.lane else self.job, self.family)
+        if self.lane or self.rules:
+            name = self.lane.fill(args, kwargs) if self.lane else self.job
+            lane = lane_id(name, self.job if self.family is None else self.family)
         if isinstance(self.unique, Template):
             key = digest(f"{self.job}\n{self.unique.fill(args, kwargs)}")
         elif self.unique:
-            named = self.signature.by_name(args, kwargs) if self.signature else {"": args, **kwargs}
+            unnamed = {"*": args} if args else {}
+            named = self.signature.by_name(args, kwargs) if self.signature else unnamed | kwargs
             key = digest(f"{self.job}\n{canonical(named)}")
         return lane, to_json(self.rules) if self.rules else None, key, self.until_started
 

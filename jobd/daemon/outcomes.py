@@ -64,6 +64,7 @@ class Recorder:
 
     def cancelled(self, job: Claimed) -> None:
         self.pending.done[job.id] = job.lease
+        self.pending.queues.add(job.queue)
         self.pending.tied = True
         self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
 
