@@ -134,7 +134,6 @@ def test_a_lane_that_is_held_back_lets_the_others_go_on(app):
     assert app.count("failed") == 0
 
 
-@pytest.mark.xfail(strict=True, reason="the store keeps the wait that the old rate set")
 def test_a_higher_rate_takes_effect_at_once(app):
     app.write_jobs(JOBS)
     app.configure({"processes": 1})

@@ -106,7 +106,9 @@ def _client_settings(root: Section, queues: dict[str, Section]) -> ClientSetting
 
 
 def _queue_settings(root: Section, queue: Section, longest_timeout: float) -> QueueSettings:
-    inherited: dict[str, Any] = {"retry_after": root.get("retry_after") or default_retry_after(longest_timeout)}
+    inherited: dict[str, Any] = {
+        "retry_after": root.get("retry_after") or default_retry_after(longest_timeout)
+    }
     return QueueSettings(**inherited | _fields(queue, QueueSettings))
 
 

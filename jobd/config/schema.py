@@ -30,7 +30,13 @@ def _store(value: Value) -> str:
 
 # A key goes to the field of the same name in QueueLimits, QueueSettings or SupervisorSettings.
 QUEUE_LIMITS: Table = {"max_size": whole(1), "max_lane_size": whole(1)}
-QUEUE: Table = {**QUEUE_LIMITS, "retry_after": positive_seconds, "wait_alert": positive_seconds, "max_running": whole(1), "rate": lambda value: to_rate(value.text("a rate")),}
+QUEUE: Table = {
+    **QUEUE_LIMITS,
+    "retry_after": positive_seconds,
+    "wait_alert": positive_seconds,
+    "max_running": whole(1),
+    "rate": lambda value: to_rate(value.text("a rate")),
+}
 
 SUPERVISOR: Table = {
     "queue": several(name, "one or more queue names"),

@@ -31,9 +31,11 @@ WHERE (SELECT count(*) FROM (
 ) AS few) > :most;
 
 -- name: mark_pushed
-INSERT INTO $lanes (queue, lane, rules, vests_at)
+-- New rules end a wait that the old rate imposed, but not a hold.
+INSERT INTO $lanes AS it (queue, lane, rules, vests_at)
 SELECT value->>0, value->>1, value->>2, -1 FROM $rows(:lanes) WHERE true
-ON CONFLICT (queue, lane) DO UPDATE SET vests_at = -1, rules = excluded.rules;
+ON CONFLICT (queue, lane) DO UPDATE SET vests_at = -1, rules = excluded.rules,
+    not_before = CASE WHEN it.rules <> coalesce(excluded.rules, '') THEN it.held_until ELSE it.not_before END;
 
 -- name: mark_jobs
 -- The twins' lanes too, since they may be about to leave their parking.
@@ -58,7 +60,7 @@ UPDATE $lanes SET vests_at = -1, keep_until = NULL
 WHERE keep_until <= coalesce((SELECT keep_until FROM $lanes WHERE keep_until <= $now ORDER BY 1 LIMIT 1 OFFSET 5000), $now);
 
 -- name: hold_lanes
-UPDATE $lanes AS it SET not_before = $greatest(not_before, held.ends),
+UPDATE $lanes AS it SET not_before = $greatest(not_before, held.ends), held_until = $greatest(held_until, held.ends),
     keep_until = $greatest(coalesce(keep_until, 0), held.ends)
 FROM (
     SELECT job.queue, job.lane, $now + max(CAST(given.value->>2 AS BIGINT)) AS ends

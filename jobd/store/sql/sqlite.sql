@@ -56,6 +56,7 @@ CREATE TABLE $lanes (
     lane TEXT NOT NULL,
     vests_at INTEGER,
     not_before INTEGER NOT NULL DEFAULT 0,
+    held_until INTEGER NOT NULL DEFAULT 0,
     keep_until INTEGER,
     rules TEXT,
     starts TEXT,
