@@ -1,0 +1,1 @@
+"""The store on Redis or Valkey. `lua/keys.lua` has the map of its keys."""

@@ -1,0 +1,93 @@
+-- Whatever may change a lane first touches it; `settle` then computes every touched pointer from its jobs.
+
+local touched, touched_in_order = {}, {}
+
+local function load_lane(queue, name)
+  local lane = {queue = queue, name = name, rules = '', not_before = 0, keep = 0, starts = '', taken = 0, taken_at = 0}
+  local stored = call('HGET', K .. 'lanes:' .. queue, name)
+  if stored then
+    local rules, not_before, keep, starts, taken, taken_at = split(stored, 6)
+    lane.stored, lane.rules, lane.starts = true, rules, starts
+    lane.not_before, lane.keep = tonumber(not_before), tonumber(keep)
+    lane.taken, lane.taken_at = tonumber(taken), tonumber(taken_at)
+  end
+  return lane
+end
+
+-- A lane that has been forgotten gets its rules back from the job that returns to it.
+local function touch(queue, name, rules)
+  local key = queue .. SEP .. name
+  if not touched[key] then
+    local lane = load_lane(queue, name)
+    if rules and rules ~= '' and not lane.stored and not call('ZSCORE', K .. 'pointers:' .. queue, name) then
+      lane.rules = rules
+    end
+    touched[key] = lane
+    touched_in_order[#touched_in_order + 1] = lane
+  end
+  return touched[key]
+end
+
+-- max_running, ordered, window
+local function limits(rules)
+  if rules == '' then return nil, false, nil end
+  local decoded = cjson.decode(rules)
+  return given(decoded[1]), decoded[2], given(decoded[3])
+end
+
+local function running_in(queue, lane)
+  return tonumber(call('HGET', K .. 'busy:' .. queue, lane)) or 0
+end
+
+local function settle()
+  for _, lane in ipairs(touched_in_order) do
+    local queue, name = lane.queue, lane.name
+    local waiting = waiting_key(queue, name)
+    local due = not lane.emptied and first_score(waiting)
+    if due then
+      local most = limits(lane.rules)
+      -- A full lane is looked at again in a second, in case one of its running jobs dates from before its limit.
+      local full = most and running_in(queue, name) >= most
+      call('ZADD', K .. 'pointers:' .. queue, text(math.max(due, lane.not_before, full and now + 1000 or 0)), name)
+      call('ZADD', K .. 'backlogs:' .. queue, call('ZCARD', waiting), name)
+    else
+      call('ZREM', K .. 'pointers:' .. queue, name)
+      call('ZREM', K .. 'backlogs:' .. queue, name)
+    end
+    if lane.keep > 0 or (due and (lane.rules ~= '' or lane.not_before > 0)) then
+      call('HSET', K .. 'lanes:' .. queue, name, table.concat(
+        {lane.rules, text(lane.not_before), text(lane.keep), lane.starts, lane.taken, text(lane.taken_at)}, SEP))
+      if lane.keep > 0 then call('ZADD', K .. 'kept', text(lane.keep), queue .. SEP .. name) end
+    elseif lane.stored then
+      call('HDEL', K .. 'lanes:' .. queue, name)
+    end
+  end
+  touched, touched_in_order = {}, {}
+end
+
+local function wait(job, due)
+  call('ZADD', waiting_key(job.queue, job.lane), text(due), job.id)
+  if job.lane ~= '' then
+    call('ZADD', K .. 'laned:' .. job.queue, text(due), job.id)
+    touch(job.queue, job.lane, job.rules)
+  end
+end
+
+local function leave_lane(queue, lane)
+  if call('HINCRBY', K .. 'busy:' .. queue, lane, -1) <= 0 then call('HDEL', K .. 'busy:' .. queue, lane) end
+end
+
+-- Takes a live job out of wherever it waits or runs, and returns its due time.
+local function detach(job)
+  local due
+  if call('ZREM', K .. 'running:' .. job.queue, job.id) == 1 then
+    due = select(4, split(call('HGET', K .. 'leases', job.id), 4))
+    if job.lane ~= '' then leave_lane(job.queue, job.lane) end
+  else
+    due = call('ZSCORE', waiting_key(job.queue, job.lane), job.id)
+    call('ZREM', waiting_key(job.queue, job.lane), job.id)
+    if job.lane ~= '' then call('ZREM', K .. 'laned:' .. job.queue, job.id) end
+  end
+  if job.lane ~= '' then touch(job.queue, job.lane, job.rules) end
+  return tonumber(due)
+end
