@@ -1,12 +1,35 @@
+import uuid
+
 import pytest
 
 from tests.harness import App
+from tests.servers import Postgres, Redis
+
+STORES = ["sqlite", "redis", "postgres"]
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
+def fresh_store(request, kind, folder):
+    """The `store` and `name` keys of an empty store. Those on a server differ only by name."""
+    if kind == "sqlite":
+        return {"store": f"sqlite://{folder}/store.db", "name": "test"}
+    return {"store": request.getfixturevalue(f"{kind}_server").url, "name": f"test-{uuid.uuid4().hex[:12]}"}
+
+
+@pytest.fixture(params=STORES)
 def store_keys(request, tmp_path):
-    """The `store` and `name` keys of a fresh store of each kind."""
-    return {"store": f"sqlite://{tmp_path}/store.db", "name": "test"}
+    return fresh_store(request, request.param, tmp_path)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 
 from jobd.config.document import abridge
 from jobd.core.errors import ConfigError
@@ -24,15 +25,38 @@ def _sqlite(rest: str) -> str:
     return sqlite_url(rest)
 
 
+def _server(scheme: str, rest: str) -> str:
+    """Only what would send a password astray is checked here; the client library reads the rest."""
+    place, _, _ = rest.partition("?")
+    credentials, _, _ = rest.rpartition("@")
+    if re.search(r"[/?#@\s]", credentials) or "#" in rest:
+        raise ValueError(
+            "expected any / ? # @ or space in the user and password to be percent-encoded, as %2F"
+        )
+    hosts, _, path = place.rpartition("@")[2].partition("/")
+    if not re.fullmatch(r"((^|,)(\[[^]]*]|[^:,]*)(:[0-9]{1,5})?)+", hosts):
+        raise ValueError("expected host or host:port, with commas between several, found something else")
+    if scheme.endswith("sentinel") and not re.fullmatch(r"[^/]+(/[0-9]*)?", path):
+        raise ValueError(f"expected the service's name, as in {scheme}://host:26379,other:26379/mymaster/0")
+    if scheme in ("redis", "rediss") and not re.fullmatch("[0-9]*", path):
+        raise ValueError(f"expected a database number after the host, as in {scheme}://host:6379/0")
+    return f"{scheme}://{rest}"
+
+
+_SERVERS = ("redis", "rediss", "redis+unix", "redis+sentinel", "rediss+sentinel", "postgresql", "postgres")
+
 # Each takes what follows `://`, and gives the whole URL in its one spelling or raises ValueError.
-_SCHEMES: dict[str, Callable[[str], str]] = {"sqlite": _sqlite}
+_SCHEMES: dict[str, Callable[[str], str]] = {
+    "sqlite": _sqlite,
+    **{scheme: partial(_server, scheme) for scheme in _SERVERS},
+}
 
 
 def check_url(url: str) -> str:
     found = re.fullmatch(r"([A-Za-z][A-Za-z0-9+.-]{0,30})://(.*)", url)
     if found and (check := _SCHEMES.get(found[1].lower())):
         return check(found[2])
-    expected = " or ".join(f"{scheme}://" for scheme in _SCHEMES)
+    expected = "sqlite://, redis:// or postgresql://"
     what = f"{found[1]}://" if found else "text that is no URL"
     hint = suggest(found[1] if found else url, _SCHEMES)
     raise ValueError(f"expected a URL that starts with {expected}, found {what}{hint}")

@@ -18,6 +18,7 @@ from jobd.daemon.census import Census
 from jobd.daemon.control import Caller, ControlServer
 from jobd.daemon.desk import Desk
 from jobd.daemon.feeder import Feeder
+from jobd.daemon.heartbeat import Heartbeat
 from jobd.daemon.log import Log
 from jobd.daemon.loop import Loop
 from jobd.daemon.options import RunOptions
@@ -58,6 +59,7 @@ class Daemon:
         self._services = Services(loop, log, Recorder(log), self._census, lock, self._id, Counter())
         self._releases = Releases(self._services, options, settings)
         self._feeder = Feeder(self._services, self._releases)
+        self._heartbeat = Heartbeat(self._services, self._releases, self._feeder, lambda: self._state)
         self._desk = Desk(loop, settings.client.store, self._census, self._describe)
         socket_path = os.path.join(settings.state_dir, SOCKET_NAME)
         if os.path.exists(socket_path):  # the last daemon was killed, and its jobs are about to run again
@@ -108,6 +110,7 @@ class Daemon:
             self._until_empty.tick(now)
             if self._options.until_empty and self._state == "running"
             else math.inf,
+            self._heartbeat.tick(now),
             self._feeder.tick(now),
             self._desk.tick(now),
             self._systemd.tick(now),
@@ -188,6 +191,7 @@ class Daemon:
     def _is_finished(self, now: float) -> bool:
         if self._state != "stopping" or not self._releases.is_gone():
             return False
+        self._heartbeat.sign_off()
         self._give_up_at = min(self._give_up_at, now + _LAST_TRY)
         if now >= self._give_up_at:
             self._log.write("error", "outcomes_not_stored", effect="those jobs will run again")

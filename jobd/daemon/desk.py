@@ -51,6 +51,9 @@ class Desk:
         return status | {
             "store": self.store_label,
             "store_error": status["store_error"] or census.error,
-            "queues": {name: counts | {"served": name in served} for name, counts in census.queues.items()},
+            "queues": {
+                name: counts | {"served": counts["served"] or name in served}
+                for name, counts in census.queues.items()
+            },
             "counts_age": census.taken_at and round(time.monotonic() - census.taken_at, 3),
         }

@@ -18,6 +18,8 @@ from jobd.store.contract import ATTENTION, Claim
 
 POLL = 1.0
 _RECONNECT = 0.25
+_PATIENCE = 1.5
+"""Jobs from a slower answer could no longer start, and a lost answer must not stop the work for long."""
 
 
 class Feeder:
@@ -28,7 +30,7 @@ class Feeder:
         self._recorder = services.recorder
         self._daemon_id = services.daemon_id
         self._releases = releases
-        self._store = open_store(settings.store)
+        self._store = open_store(settings.store, patience=_PATIENCE)
         self._courier = Courier(self._store, services.log, services.daemon_id, releases.current.settings)
         self._errands = Errands(services.loop, "store")
         self._claims = itertools.count()
@@ -102,7 +104,7 @@ class Feeder:
             self.store_error = None
             self._log.info("store_back", store=self._store.label)
         offset = self._recorder.clock_offset = exchanged.now / 1000 - answer.at
-        if batch.outcomes or any(exchanged.claimed):
+        if batch.outcomes.done or batch.outcomes.moves or any(exchanged.claimed):
             self.worked_at = answer.at
         for pool in self._releases.pools() if batch.poll else asking:
             pool.obey(answer.orders)

@@ -11,7 +11,7 @@ from jobd.core.records import Attempt, Claimed, Failure, Move, NewJob, Payload, 
 from jobd.core.retry import Setback, judge
 from jobd.core.settings import SupervisorSettings
 from jobd.daemon.log import Log
-from jobd.store.contract import Change
+from jobd.store.contract import Cell, Change
 
 
 class Outcomes(Struct):
@@ -24,13 +24,17 @@ class Outcomes(Struct):
     queues: set[str] = set()
     """Where more jobs may be ready once this is stored."""
     tied: bool = False
+    cells: dict[str, Cell] = {}
+    """Writes that go along, whatever becomes of the outcomes."""
 
     def __bool__(self) -> bool:
-        return bool(self.done or self.moves)
+        return bool(self.done or self.moves or self.cells)
 
     def change(self) -> Change:
         jobs = [job for jobs in self.follow_ups.values() for job in jobs]
-        return Change(self.done, list(self.moves.values()), jobs, untied=not self.tied)
+        return Change(
+            self.done, list(self.moves.values()), jobs, list(self.cells.values()), untied=not self.tied
+        )
 
     def drop(self, job_id: str) -> None:
         for kind in (self.done, self.moves, self.follow_ups):
@@ -41,6 +45,7 @@ class Outcomes(Struct):
         self.moves |= other.moves
         self.follow_ups |= other.follow_ups
         self.queues |= other.queues
+        self.cells = other.cells | self.cells
         self.tied |= other.tied
 
 
@@ -54,6 +59,12 @@ class Recorder:
     def take(self) -> Outcomes:
         outcomes, self.pending = self.pending, Outcomes()
         return outcomes
+
+    def store_time(self) -> int:
+        return int((time.monotonic() + self.clock_offset) * 1000)
+
+    def write(self, cell: Cell) -> None:
+        self.pending.cells[cell.name] = cell
 
     def succeeded(self, finished: list[tuple[Claimed, float]], worker: int) -> None:
         self.pending.done.update({job.id: job.lease for job, _ in finished})
@@ -84,7 +95,7 @@ class Recorder:
         if setback.kind == "unstarted":
             return self.hand_back(job)
         spec = catalog.get(job.name) or JobSpec(job.name)
-        now = int((time.monotonic() + self.clock_offset) * 1000)
+        now = self.store_time()
         verdict = judge(job, setback, spec, supervisor, now - int(seconds * 1000), now)
         move, attempt = verdict.move, verdict.attempt
         self._move(job, move)

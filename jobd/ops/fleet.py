@@ -64,10 +64,14 @@ class Recover(StoreRequest):
 
     def perform(self, store: Store) -> dict[str, Any]:
         now = store.now()
-        found = [each for each in members(store) if each.host == self.daemon or each.id.startswith(self.daemon)]
+        found = [
+            each for each in members(store) if each.host == self.daemon or each.id.startswith(self.daemon)
+        ]
         silent = [each for each in found if each.is_silent(now)]
         if not found or not self.daemon:
-            raise JobdError(f"no daemon in {store.label} goes by {self.daemon!r}; `jobd status --all` lists them")
+            raise JobdError(
+                f"no daemon in {store.label} goes by {self.daemon!r}; `jobd status --all` lists them"
+            )
         if not silent:
             raise JobdError(
                 f"daemon {found[0].id} on {found[0].host} was heard from in the last {SILENT_AFTER} s, "

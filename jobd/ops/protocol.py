@@ -23,6 +23,9 @@ _REQUESTS = (
     | Terminate
     | Reload
     | Queues
+    | Fleet
+    | Recover
+    | Inspect
     | Lanes
     | Pause
     | Show

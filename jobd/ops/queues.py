@@ -8,6 +8,7 @@ from jobd.core.errors import UnknownQueue
 from jobd.core.lanes import lane_parts
 from jobd.core.records import Counts
 from jobd.core.text import suggest
+from jobd.ops.fleet import served_queues
 from jobd.ops.orders import PAUSE, Orders, give_orders, pause_cell, read_orders
 from jobd.ops.requests import PAGE, StoreRequest
 from jobd.store.contract import QUEUES_CELL, Cell, Store
@@ -17,10 +18,14 @@ class Queues(StoreRequest):
     """The `queues` part of `status`."""
 
     def perform(self, store: Store) -> dict[str, dict[str, Any]]:
-        counts, orders = store.counts(), read_orders(store)
+        counts, orders, served = store.counts(), read_orders(store), served_queues(store)
         return {
             name: structs.asdict(counts.get(name, Counts()))
-            | {"paused": name in orders.paused, "paused_lanes": _paused_lanes(store, name, orders)}
+            | {
+                "paused": name in orders.paused,
+                "served": name in served,
+                "paused_lanes": _paused_lanes(store, name, orders),
+            }
             for name in sorted({*configured_queues(store), *counts, *orders.paused, *orders.paused_lanes})
         }
 

@@ -24,7 +24,10 @@ class Shared(Generic[C]):
     An open SQLite connection that crosses `fork` loses rows, so every connection closes before one.
     """
 
-    def __init__(self, connect: Callable[[], C], is_usable: Callable[[C], bool], label: str) -> None:
+    def __init__(
+        self, connect: Callable[[], C], is_usable: Callable[[C], bool], label: str, patience: float = DEADLINE
+    ) -> None:
+        self._patience = patience
         self._connect = connect
         self._is_usable = is_usable
         self._label = label
@@ -36,12 +39,12 @@ class Shared(Generic[C]):
             _all.add(self)
 
     def __enter__(self) -> C:
-        deadline = time.monotonic() + DEADLINE
+        deadline = time.monotonic() + self._patience
         if self._pid != os.getpid():  # forked from C, which skips the hooks
             self._pid, self._mutex = os.getpid(), threading.RLock()
             self.close()
-        if not self._mutex.acquire(timeout=DEADLINE):
-            raise StoreUnavailable(f"{self._label} did not answer within {DEADLINE} s")
+        if not self._mutex.acquire(timeout=self._patience):
+            raise StoreUnavailable(f"{self._label} did not answer within {self._patience} s")
         self.deadline = deadline
         try:
             if self._connection is None or not self._is_usable(self._connection):

@@ -7,8 +7,10 @@ used again after `fork`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobd.core.errors import ConfigError, QueueFull
 from jobd.core.lanes import Grant, Offer, lane_parts, lane_prefix
@@ -24,6 +26,7 @@ ATTENTION = "!"
 """Rung in place of a queue's name when an operator has changed a cell that daemons obey."""
 QUEUES_CELL = "queues"
 """The queues and their limits, for clients that have no configuration file."""
+STARTING_ORDER = attrgetter("due_at", "id")
 
 Clock = Callable[[], int]
 
@@ -111,11 +114,30 @@ class Selection(Struct, frozen=True):
     def lane_prefix(self) -> str:
         return "" if self.lane is None else lane_prefix(self.lane)
 
+    def filters(self) -> dict[str, Any]:
+        """As a store's queries take them."""
+        return structs.asdict(self) | {
+            "since": self.since or 0,
+            "error": self.error or "",
+            "lane": self.lane_prefix,
+        }
+
+    def has(self, job: Listed) -> bool:
+        """By name and lane: the filters that a store may leave until a page has been read."""
+        return self.job in (None, job.name) and job.lane.startswith(self.lane_prefix)
+
 
 class Page(Struct):
     jobs: list[Listed]
     cursor: str | None
     """Where to go on; None at the end. A page may be short, even empty, before the end."""
+
+
+class Vitals(Struct):
+    size: int
+    """Bytes on disk or in memory."""
+    risks: list[str]
+    """What the server's settings can lose."""
 
 
 class Store(ABC):
@@ -125,6 +147,10 @@ class Store(ABC):
     @abstractmethod
     def migrate(self) -> None:
         """Create or upgrade the store. Every other verb raises ConfigError where there is none."""
+
+    @abstractmethod
+    def vitals(self) -> Vitals:
+        """Works before `migrate`. Raises ConfigError for a server that can't be trusted with jobs."""
 
     @abstractmethod
     def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
@@ -215,6 +241,13 @@ class Store(ABC):
     def prepare(self, queues: Mapping[str, QueueLimits]) -> None:
         self.migrate()
         self.write(Cell(QUEUES_CELL, to_json(queues)))
+
+    def walk(self, state: State, selection: Selection) -> Iterator[Listed]:
+        page = self.page(state, selection, None, 1000)
+        yield from page.jobs
+        while page.cursor:
+            page = self.page(state, selection, page.cursor, 1000)
+            yield from page.jobs
 
     def write(self, *cells: Cell) -> None:
         self.exchange(Change(cells=list(cells)), durable=True)

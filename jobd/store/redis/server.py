@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -18,10 +18,11 @@ from jobd.store.urls import label_of, without_password
 _CONNECT_WITHIN = 1.0
 _PING_AFTER = 5
 _ERRORS = (redis.RedisError, OSError)
+_parse_url: Callable[[str], dict[str, Any]] = parse_url
 
 
 class _Link:
-    """A bare connection. redis-py's clients send a command again after a timeout, and a claim must go once."""
+    """A bare connection: redis-py's clients resend after a timeout, and a claim must go only once."""
 
     def __init__(self, options: dict[str, Any], timeout: float) -> None:
         options = options | {"socket_timeout": timeout, "socket_connect_timeout": timeout, "protocol": 2}
@@ -59,7 +60,8 @@ class Server:
         scheme = "unix" if transport == "unix" else scheme
         try:
             self._hosts: list[dict[str, Any]] = [
-                parse_url(f"{scheme}://{credentials}{at}{host}{path}?{parts.query}") for host in hosts.split(",")
+                _parse_url(f"{scheme}://{credentials}{at}{host}{path}?{parts.query}")
+                for host in hosts.split(",")
             ]
         except ValueError as error:
             raise ConfigError(f"store: {without_password(str(error), url)}") from None
@@ -83,7 +85,10 @@ class Server:
                         link.close()
                     raise
         except redis.exceptions.MovedError as moved:
-            self._moved_to = self._hosts[0] | {"host": moved.host or self._hosts[0]["host"], "port": moved.port}
+            self._moved_to = self._hosts[0] | {
+                "host": moved.host or self._hosts[0]["host"],
+                "port": moved.port,
+            }
             self.close()
             if may_move:
                 return self.call(*command, source=source, may_move=False)
@@ -119,7 +124,11 @@ class Server:
     def _connect(self, deadline: float) -> _Link:
         failure: Exception = TimeoutError("no time was left to connect")
         for host in [*filter(None, [self._moved_to]), *self._hosts]:
-            if (timeout := min(_CONNECT_WITHIN * (1 if self._hosts[1:] else 2), (deadline - time.monotonic()) / 2)) <= 0:
+            if (
+                timeout := min(
+                    _CONNECT_WITHIN * (1 if self._hosts[1:] else 2), (deadline - time.monotonic()) / 2
+                )
+            ) <= 0:
                 break
             try:
                 return self._through_sentinel(host, timeout) if self._service else _Link(host, timeout)
@@ -148,5 +157,7 @@ class Server:
         if kind == "FORMAT":
             check_format(int(detail) if detail.strip() else None, self.label, self._name)
         if isinstance(error, redis.OutOfMemoryError):
-            return StoreUnavailable(f"{self.label} is full. Raise maxmemory, or wait for workers to make room")
+            return StoreUnavailable(
+                f"{self.label} is full. Raise maxmemory, or wait for workers to make room"
+            )
         return StoreUnavailable(f"{self.label}: {without_password(str(error), self._url)}")

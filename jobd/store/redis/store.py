@@ -17,6 +17,7 @@ from jobd.core.settings import QueueLimits, StoreAddress
 from jobd.store.contract import (
     CLAIM_BYTES,
     FORMAT,
+    STARTING_ORDER,
     Change,
     Claim,
     Clock,
@@ -65,7 +66,11 @@ class RedisStore(Store):
     def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
         heads, records = _encode_jobs(jobs)
         own = {job.queue: limits.get(job.queue) for job in jobs}
-        bounds = {queue: (its.max_size, its.max_lane_size) for queue, its in own.items() if its and its != _UNBOUNDED}
+        bounds = {
+            queue: (its.max_size, its.max_lane_size)
+            for queue, its in own.items()
+            if its and its != _UNBOUNDED
+        }
         holders = _texts(self._run("push", *records, jobs=heads, limits=bounds))
         return dict(zip(holders[::2], holders[1::2], strict=True))
 
@@ -73,18 +78,30 @@ class RedisStore(Store):
         heads, records = _encode_jobs(change.jobs)
         outcomes = {"done": list(change.done), "leases": list(change.done.values()), "moves": change.moves}
         asked = [_encode_claim(claim) for claim in claims]
-        reply = self._run("exchange", *records, jobs=heads, cells=change.cells, untied=change.untied, claims=asked, **outcomes)
+        reply = self._run(
+            "exchange",
+            *records,
+            jobs=heads,
+            cells=change.cells,
+            untied=change.untied,
+            claims=asked,
+            **outcomes,
+        )
         return _exchanged(reply, claims)
 
     def peek(self, lease: QueueLease, limit: int) -> Peek:
         given = {"queue": lease.queue_id, "lease": lease.id, "holder": lease.holder}
         duration = lease.expires_at - lease.obtained_at
-        now, held_until, queue, lanes = self._run("peek", duration=duration, limit=min(limit, _MOST_AT_ONCE), **given)
+        now, held_until, queue, lanes = self._run(
+            "peek", duration=duration, limit=min(limit, _MOST_AT_ONCE), **given
+        )
         return Peek(now, held_until, _offer(*queue), [_offer(*lane) for lane in lanes])
 
     def take(self, lease: QueueLease, claim: Claim, queue: Grant, lanes: Sequence[Grant]) -> Exchanged:
         given = {"queue": lease.queue_id, "lease": lease.id, "starts": queue.starts}
-        return _exchanged(self._run("take", claim=_encode_claim(claim), grants=lanes, **given), [claim])
+        taken = _exchanged(self._run("take", claim=_encode_claim(claim), grants=lanes, **given), [claim])
+        taken.claimed[0].sort(key=STARTING_ORDER)
+        return taken
 
     def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
         names = {"names": list(self._scan("ZSCAN", f"backlogs:{queue}", prefix))} if prefix else {}
@@ -94,7 +111,9 @@ class RedisStore(Store):
 
     def held(self, leases: Mapping[str, str]) -> set[str]:
         entries = self._run("read", verb="held", ids=list(leases))
-        return {job_id for job_id, entry in zip(leases, entries, strict=True) if _lease(entry) == leases[job_id]}
+        return {
+            job_id for job_id, entry in zip(leases, entries, strict=True) if _lease(entry) == leases[job_id]
+        }
 
     def recover(self, lease_prefix: str, lost: bool = True) -> int:
         total, more = 0, True
@@ -110,7 +129,9 @@ class RedisStore(Store):
 
     def counts(self) -> dict[str, Counts]:
         return {
-            queue.decode(): Counts(ready, live - running - ready, running, failed, age / 1000 if ready else None)
+            queue.decode(): Counts(
+                ready, live - running - ready, running, failed, age / 1000 if ready else None
+            )
             for queue, live, failed, running, ready, age in self._run("read", verb="counts")
             if live or failed
         }
@@ -127,7 +148,9 @@ class RedisStore(Store):
 
     def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
         if selection.lane is None:
-            groups = [FailureGroup(*_texts(row)) for row in self._run("read", verb="groups", **selection.filters())]
+            groups = [
+                FailureGroup(*_texts(row)) for row in self._run("read", verb="groups", **selection.filters())
+            ]
         else:
             groups = self._group_by_walking(selection)
         return sorted(groups, key=lambda group: (-group.count, -group.last_failed_at))[:limit]
@@ -151,7 +174,9 @@ class RedisStore(Store):
         found: set[str] = set()
         cursor = None
         while cursor != b"0" and len(found) < enough:
-            cursor, pairs = self._server.call(command, self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 5000)
+            cursor, pairs = self._server.call(
+                command, self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 5000
+            )
             found.update(_texts(pairs[::2]))
         return found
 
@@ -169,7 +194,9 @@ class RedisStore(Store):
         return self._operate(ids, state=state, revive=False)
 
     def _operate(self, ids: Sequence[str], **request: Any) -> list[str]:
-        return [job_id for part in _parts(ids) for job_id in _texts(self._run("operate", ids=part, **request))]
+        return [
+            job_id for part in _parts(ids) for job_id in _texts(self._run("operate", ids=part, **request))
+        ]
 
     def cells(self, prefix: str) -> dict[str, str]:
         cells: dict[str, str] = {}
@@ -207,12 +234,23 @@ def _texts(row: list[Any]) -> list[Any]:
 
 
 def _encode_jobs(jobs: Sequence[NewJob]) -> tuple[list[tuple[Any, ...]], list[bytes]]:
-    heads, records = [], []
+    heads = []
+    records: list[bytes] = []
     for job in first_of_each_key(jobs):
         body, rules, key = job.body.encode(), job.rules or "", job.unique_key or ""
         large = len(body) > _LARGE
         heads.append((job.id, job.queue, job.delay, job.at, job.lane, rules, key, large))
-        fields = ("SL"[large], str(len(body)), job.queue, job.lane, job.name, rules, key, "1" * job.until_started, "")
+        fields = (
+            "SL"[large],
+            str(len(body)),
+            job.queue,
+            job.lane,
+            job.name,
+            rules,
+            key,
+            "1" * job.until_started,
+            "",
+        )
         record = "\x1f".join(fields).encode()
         records += (record, body) if large else (record + body,)
     return heads, records
@@ -230,7 +268,12 @@ def _exchanged(reply: list[Any], claims: Sequence[Claim]) -> Exchanged:
 
 
 def _claimed(
-    lease: str, ids: list[bytes], dues: list[bytes], records: list[bytes], marks: list[bytes | None], large: list[bytes]
+    lease: str,
+    ids: list[bytes],
+    dues: list[bytes],
+    records: list[bytes],
+    marks: list[bytes | None],
+    large: list[bytes],
 ) -> list[Claimed]:
     jobs, bodies = [], iter(large)
     for job_id, due, record, its in zip(ids, dues, records, marks, strict=True):
@@ -238,7 +281,20 @@ def _claimed(
         lost, progress, history = _marks(its) if its else _NO_MARKS
         body = body if kind == b"S" else next(bodies)
         tied = bool(rules or key)
-        jobs.append(Claimed(job_id.decode(), queue.decode(), name.decode(), body, int(due), lost, progress, history, tied, lease))
+        jobs.append(
+            Claimed(
+                job_id.decode(),
+                queue.decode(),
+                name.decode(),
+                body,
+                int(due),
+                lost,
+                progress,
+                history,
+                tied,
+                lease,
+            )
+        )
     return jobs
 
 
@@ -253,5 +309,7 @@ def _lease(entry: bytes | None) -> str | None:
     return entry.partition(_SEPARATOR)[0].decode() if entry else None
 
 
-def _offer(lane: bytes, vested_at: int, rules: bytes = b"", running: int = 0, starts: bytes = b"", *taken: int) -> Offer:
+def _offer(
+    lane: bytes, vested_at: int, rules: bytes = b"", running: int = 0, starts: bytes = b"", *taken: int
+) -> Offer:
     return Offer(lane.decode(), vested_at, rules.decode() or None, running, starts.decode() or None, *taken)

@@ -39,7 +39,7 @@ def _on_restart(facts: dict[str, str]) -> str | None:
     sync = facts.get("appendfsync")
     if sync == "always":
         return None
-    lost = {"everysec": "the last second or two of", "no": "about 30 s of"}.get(sync or "")
-    if lost is None:
+    span = {"everysec": "the last second or two of", "no": "about 30 s of"}.get(sync or "")
+    if span is None:
         return f"Redis hides its persistence settings, so a crash may lose jobs; {remedy}"
-    return f"if Redis's machine loses power it can lose {lost} jobs; {remedy}"
+    return f"if Redis's machine loses power it can lose {span} jobs; {remedy}"

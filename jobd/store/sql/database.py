@@ -8,6 +8,7 @@ from string import Template
 from typing import Any, Literal, NamedTuple
 
 from jobd.core.records import PARKED
+from jobd.store.contract import Vitals
 
 Rows = list[tuple[Any, ...]]
 Mode = Literal["read", "write", "durable"]
@@ -28,6 +29,9 @@ class Database(ABC):
 
     @abstractmethod
     def migrate(self) -> None: ...
+
+    @abstractmethod
+    def vitals(self) -> Vitals: ...
 
     @abstractmethod
     def run(self, mode: Mode, steps: Sequence[Step], ring: Sequence[str] = ()) -> list[Rows]:

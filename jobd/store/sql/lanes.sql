@@ -19,9 +19,8 @@ WHERE value->>8 IS NULL OR NOT EXISTS (
 ON CONFLICT DO NOTHING;
 
 -- name: key_holders
-SELECT unique_key, max(id) FROM $jobs
+SELECT unique_key, coalesce(max(id) FILTER (WHERE NOT (until_started AND lease_until IS NOT NULL)), max(id)) FROM $jobs
 WHERE unique_key IN (SELECT value FROM $texts(:keys)) AND reason IS NULL
-  AND NOT (until_started AND lease_until IS NOT NULL)
 GROUP BY unique_key;
 
 -- name: check_lane_size

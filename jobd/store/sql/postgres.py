@@ -25,14 +25,18 @@ _WORDS = {
     "greatest": "greatest",
     "body": "convert_to(body, 'UTF8')",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
-    "vacuum": "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0",
+    "vacuum": "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, "
+    "autovacuum_vacuum_cost_delay = 0",
 }
 _NOW = b"(SELECT CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS bigint))"
 # A queue's statistics are always out of date, so the planner is held to the indexes.
 _SETTINGS = [
     b"SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
     b"SET LOCAL statement_timeout = %d" % (DEADLINE * 1000),
-    *(b"SET LOCAL %s = off" % name for name in b"jit enable_seqscan enable_bitmapscan enable_hashjoin enable_mergejoin".split()),
+    *(
+        b"SET LOCAL %s = off" % name
+        for name in b"jit enable_seqscan enable_bitmapscan enable_hashjoin enable_mergejoin".split()
+    ),
 ]
 # These run side by side. A transaction that writes with any other takes the store's lock, as on SQLite.
 _NEED_NO_LOCK = {"insert", "claim", "delete_done", "next_due", "now"}
@@ -48,7 +52,9 @@ class Postgres(Database):
         self._channel = f"jobd_{address.name}"
         schema = f'"{self._channel}"'
         names = {table: f"{schema}.{table}" for table in (*TABLES, "refuse")}
-        self._text = load_statements("postgres", _WORDS | names | {"schema": schema, "schema_name": self._channel})
+        self._text = load_statements(
+            "postgres", _WORDS | names | {"schema": schema, "schema_name": self._channel}
+        )
         self._parts = {name: re.split(rb":([a-z_]+)", sql.encode()) for name, sql in self._text.items()}
         self._refuse = names["refuse"].encode()
         self._link = Shared(lambda: Link(address.url), Link.is_usable, self.label, patience)
@@ -111,7 +117,11 @@ class Postgres(Database):
     def _notify(self, queues: Sequence[str]) -> list[Step]:
         """Throttled: all commits that notify queue up on one lock for the whole server."""
         now = time.monotonic()
-        due = [name for name in queues if name == ATTENTION or now > self._notified_at.get(name, -math.inf) + _NOTIFY_GAP]
+        due = [
+            name
+            for name in queues
+            if name == ATTENTION or now > self._notified_at.get(name, -math.inf) + _NOTIFY_GAP
+        ]
         self._notified_at.update(dict.fromkeys(due, now))
         return [Step("notify", {"queues": " ".join(due)[:7000]})] if due else []
 
@@ -126,7 +136,9 @@ class Postgres(Database):
 
     def _fill(self, link: Link, step: Step, now: bytes) -> bytes:
         parts = self._parts[step.statement].copy()
-        parts[1::2] = [now if name == b"now" else link.literal(step.parameters[name.decode()]) for name in parts[1::2]]
+        parts[1::2] = [
+            now if name == b"now" else link.literal(step.parameters[name.decode()]) for name in parts[1::2]
+        ]
         sql = b"".join(parts)
         if step.touches is None:
             return sql
@@ -144,4 +156,6 @@ class Postgres(Database):
                 raise refusal(getattr(error, "diag").message_primary or "") from None  # noqa: B009
             self.close()  # a failover may have made this server a standby
             text = f"{self.label}: {without_password(str(error), self._address.url)}"
-            raise (ConfigError if type(error) is psycopg.ProgrammingError else StoreUnavailable)(text) from None
+            raise (ConfigError if type(error) is psycopg.ProgrammingError else StoreUnavailable)(
+                text
+            ) from None

@@ -151,6 +151,7 @@ WITH head AS MATERIALIZED (
     SELECT job.ctid, job.size FROM json_array_elements_text(:lanes) AS given, LATERAL (
         SELECT ctid, size FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = given.value AND due_at <= $now
         ORDER BY due_at, seq LIMIT :count FOR UPDATE SKIP LOCKED) AS job
+    WHERE coalesce((SELECT not_before FROM $lanes WHERE queue = :queue AND lane = given.value), 0) <= $now
 )
 UPDATE $jobs AS job SET state = $running, lease = :lease, lease_until = $now + :duration
 FROM (SELECT * FROM head LIMIT greatest(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head))) AS chosen

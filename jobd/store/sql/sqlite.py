@@ -11,7 +11,7 @@ import apsw
 from jobd.core.errors import ConfigError, StoreUnavailable
 from jobd.core.settings import StoreAddress
 from jobd.store.connection import Shared
-from jobd.store.contract import Clock, Conflict, check_format, refusal
+from jobd.store.contract import Clock, Conflict, Vitals, check_format, refusal
 from jobd.store.files import open_shared
 from jobd.store.sql.bells import Bells
 from jobd.store.sql.database import TABLES, Database, Mode, Rows, Step, load_statements
@@ -144,6 +144,10 @@ class SQLite(Database):
             raise ConfigError(f"can't make a store at {self.label}: {error}") from None
         except (apsw.Error, OSError) as error:
             raise StoreUnavailable(f"{self.label}: {error}") from error
+
+    def vitals(self) -> Vitals:
+        files = filter(os.path.exists, (self._path, f"{self._path}-wal"))
+        return Vitals(sum(map(os.path.getsize, files)), [])
 
     def run(self, mode: Mode, steps: Sequence[Step], ring: Sequence[str] = ()) -> list[Rows]:
         try:

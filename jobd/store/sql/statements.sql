@@ -51,7 +51,7 @@ RETURNING id;
 
 -- name: recover_expired
 UPDATE $jobs SET state = $waiting, lost = lost + 1
-WHERE seq IN (SELECT seq FROM $jobs WHERE state = $running AND lease_until <= $now LIMIT 5000 $skip_locked);
+WHERE id IN (SELECT id FROM $jobs WHERE state = $running AND lease_until <= $now LIMIT 5000 $skip_locked);
 
 -- name: counts
 -- Counting takes time, so of the plain jobs it counts the ready if they are few, and else the delayed.

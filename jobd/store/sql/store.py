@@ -3,23 +3,33 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
-from operator import attrgetter
 from typing import Any, cast
 
-from msgspec import json, structs
+from msgspec import json
 
 from jobd.core.lanes import PLAIN, Grant, Offer
 from jobd.core.leases import QueueLease
 from jobd.core.records import Claimed, Counts, FailureGroup, Listed, NewJob, State, Stored, to_json
 from jobd.core.settings import QueueLimits
-from jobd.store.contract import CLAIM_BYTES, Change, Claim, Exchanged, LaneState, Page, Peek, Selection, Store
+from jobd.store.contract import (
+    CLAIM_BYTES,
+    STARTING_ORDER,
+    Change,
+    Claim,
+    Exchanged,
+    LaneState,
+    Page,
+    Peek,
+    Selection,
+    Store,
+    Vitals,
+)
 from jobd.store.sql.changes import SETTLE, steps_of, steps_to_check_sizes, steps_to_insert
 from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
 
 _STATE_NAMES = cast(dict[int, State], {number: name for name, number in STATES.items()})
 _LAST_CHARACTER = chr(sys.maxunicode)
 _FAR = 2**62
-_STARTING_ORDER = attrgetter("due_at", "id")
 
 
 class SQLStore(Store):
@@ -32,6 +42,9 @@ class SQLStore(Store):
 
     def migrate(self) -> None:
         self._database.migrate()
+
+    def vitals(self) -> Vitals:
+        return self._database.vitals()
 
     def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
         queues = sorted({job.queue for job in jobs})
@@ -117,7 +130,7 @@ class SQLStore(Store):
         if state == "failed":
             _, _, due_at, seq = json.decode(cursor) if cursor else ("", "", _FAR, 0)
             rows = self._one(
-                "read", "page_failed", due_at=due_at, seq=seq, limit=limit, **_among_failed(selection)
+                "read", "page_failed", due_at=due_at, seq=seq, limit=limit, **selection.filters()
             )
         else:
             start = json.decode(cursor) if cursor else (queue or "", lane if queue else "", -_FAR, 0)
@@ -126,14 +139,14 @@ class SQLStore(Store):
             rows = self._one("read", "page_live", state=STATES[state], limit=limit, **where)
         jobs = [Listed(*_with_state(row[:-1])) for row in rows]
         return Page(
-            [job for job in jobs if selection.job in (None, job.name) and job.lane.startswith(lane)],
+            [job for job in jobs if selection.has(job)],
             to_json((jobs[-1].queue, jobs[-1].lane, jobs[-1].due_at, rows[-1][-1]))
             if len(rows) == limit
             else None,
         )
 
     def failure_groups(self, selection: Selection, limit: int) -> list[FailureGroup]:
-        rows = self._one("read", "failure_groups", limit=limit, **_among_failed(selection))
+        rows = self._one("read", "failure_groups", limit=limit, **selection.filters())
         return [FailureGroup(*row) for row in rows]
 
     def find(self, id_prefix: str, limit: int) -> list[str]:
@@ -191,20 +204,12 @@ def _next_due(rows: Rows) -> dict[str, int]:
     return {queue: min(due) for queue, *times in rows if (due := [at for at in times if at is not None])}
 
 
-def _among_failed(selection: Selection) -> dict[str, Any]:
-    return structs.asdict(selection) | {
-        "since": selection.since or 0,
-        "error": selection.error or "",
-        "lane": selection.lane_prefix,
-    }
-
-
 def _claimed(rows: Rows, lease: str) -> list[Claimed]:
     jobs = [
         Claimed(job_id, queue, name, body, due_at, lost, progress, history, tied, lease)
         for job_id, queue, name, body, due_at, lost, progress, history, tied in rows
     ]
-    return sorted(jobs, key=_STARTING_ORDER)  # RETURNING has no order
+    return sorted(jobs, key=STARTING_ORDER)  # RETURNING has no order
 
 
 def _with_state(row: tuple[Any, ...]) -> tuple[Any, ...]:

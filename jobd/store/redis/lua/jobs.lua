@@ -57,6 +57,7 @@ local function choose(news)
   for _, new in ipairs(news) do
     local job = {id = new[1], queue = new[2], lane = new[5], rules = new[6], key = new[7], record = ARGV[place]}
     job.due, job.body = given(new[4]) or now + new[3], new[8] and ARGV[place + 1]
+    if select(2, limits(job.rules)) then job.due = math.max(job.due, now) end  -- ordered: no overtaking
     place = place + (new[8] and 2 or 1)
     local holder, twin
     if job.key ~= '' then

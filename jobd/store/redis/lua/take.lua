@@ -9,7 +9,7 @@ local reply = new_reply(claim)
 -- Each grant is {lane, count, not before, starts}.
 for _, grant in ipairs(request.grants) do
   local taken, emptied = 0, false
-  if grant[2] > 0 then
+  if grant[2] > 0 and (grant[1] == '' or touch(queue, grant[1]).not_before <= now) then  -- held since the peek?
     taken, emptied = lease_from(reply, claim.lease, queue, grant[1], grant[2], claim.queues[1][2])
   end
   if grant[1] == '' then
