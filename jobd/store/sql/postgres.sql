@@ -82,6 +82,7 @@ CREATE TABLE $lanes (
     lane text COLLATE "C",
     vests_at bigint,
     not_before bigint NOT NULL DEFAULT 0,
+    held_until bigint NOT NULL DEFAULT 0,
     keep_until bigint,
     rules text,
     starts text,

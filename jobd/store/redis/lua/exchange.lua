@@ -63,6 +63,7 @@ for _, move in ipairs(request.moves) do
   elseif delay and job.lane ~= '' and (move[9] or select(2, limits(job.rules))) then
     local lane = touch(job.queue, job.lane)
     lane.not_before, lane.keep = math.max(lane.not_before, now + delay), math.max(lane.keep, now + delay)
+    lane.held = math.max(lane.held, now + delay)
     wait(job, due)
   else
     wait(job, delay and now + delay or due)

@@ -84,7 +84,9 @@ local function insert(jobs)
       scored[#scored + 1], scored[#scored + 2] = text(job.due), job.id
     else
       wait(job, job.due)
-      touch(queue, job.lane).rules = job.rules
+      local lane = touch(queue, job.lane)
+      if lane.rules ~= '' and lane.rules ~= job.rules then lane.not_before = lane.held end  -- the old rate's wait ends
+      lane.rules = job.rules
     end
   end
   in_chunks('HSET', K .. 'jobs', records)

@@ -15,7 +15,7 @@
 -- pointers:Q        zset    lane by vesting time
 -- backlogs:Q        zset    lane by how many jobs wait in it
 -- busy:Q            hash    lane -> running jobs
--- lanes:Q           hash    lane -> rules|not before|keep until|starts|taken|taken at, unless all are empty
+-- lanes:Q           hash    lane -> rules|not before|keep until|starts|taken|taken at|held until, if any matters
 -- kept              zset    queue|lane by when it may forget its rate or hold
 -- turns:Q           hash    the queue lease, the queue's own starts, and when plain jobs last had a turn
 -- unique            hash    key -> the live jobs that have it: one id, or two joined by |

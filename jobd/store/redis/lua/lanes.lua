@@ -3,13 +3,15 @@
 local touched, touched_in_order = {}, {}
 
 local function load_lane(queue, name)
-  local lane = {queue = queue, name = name, rules = '', not_before = 0, keep = 0, starts = '', taken = 0, taken_at = 0}
+  local lane = {
+    queue = queue, name = name, rules = '', not_before = 0, keep = 0, starts = '', taken = 0, taken_at = 0, held = 0,
+  }
   local stored = call('HGET', K .. 'lanes:' .. queue, name)
   if stored then
-    local rules, not_before, keep, starts, taken, taken_at = split(stored, 6)
+    local rules, not_before, keep, starts, taken, taken_at, held = split(stored, 7)
     lane.stored, lane.rules, lane.starts = true, rules, starts
     lane.not_before, lane.keep = tonumber(not_before), tonumber(keep)
-    lane.taken, lane.taken_at = tonumber(taken), tonumber(taken_at)
+    lane.taken, lane.taken_at, lane.held = tonumber(taken), tonumber(taken_at), tonumber(held)
   end
   return lane
 end
@@ -56,7 +58,8 @@ local function settle()
     end
     if lane.keep > 0 or (due and (lane.rules ~= '' or lane.not_before > 0)) then
       call('HSET', K .. 'lanes:' .. queue, name, table.concat(
-        {lane.rules, text(lane.not_before), text(lane.keep), lane.starts, lane.taken, text(lane.taken_at)}, SEP))
+        {lane.rules, text(lane.not_before), text(lane.keep), lane.starts, lane.taken, text(lane.taken_at),
+         text(lane.held)}, SEP))
       if lane.keep > 0 then call('ZADD', K .. 'kept', text(lane.keep), queue .. SEP .. name) end
     elseif lane.stored then
       call('HDEL', K .. 'lanes:' .. queue, name)
