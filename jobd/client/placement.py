@@ -107,7 +107,7 @@ class Placement(Struct, frozen=True):
         changes: dict[str, Any] = {}
         if lane is not None:
             template = Template(lane, self.job, self.signature, constant_ok=True)
-            changes |= {"lane": template, "family": template.text if self.family is None else self.family}
+            changes |= {"lane": template, "family": template.text or self.family or ""}
         if rate is not None:
             window, count = _window_and_rate(rate)
             changes["rules"] = msgspec.structs.replace(self.rules or Rules(), window=window, rate=count)

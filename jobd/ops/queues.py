@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import json, structs
 
 from jobd.core.errors import UnknownQueue
-from jobd.core.lanes import lane_parts
+from jobd.core.lanes import lane_parts, lane_prefix
 from jobd.core.records import Counts
 from jobd.core.text import suggest
 from jobd.ops.fleet import served_queues
@@ -51,7 +51,13 @@ class Pause(StoreRequest):
         cells = {queue: pause_cell(queue, self.lane) for queue in queues}
         before = store.cells(PAUSE)
         give_orders(store, *(Cell(name, "1" if self.paused else None) for name in cells.values()))
-        changed = [queue for queue, name in cells.items() if (name in before) != self.paused]
+        lane = None if self.paused else self.lane
+        lifted = [
+            queue for queue in queues if lane is not None and store.lift_holds(queue, lane_prefix(lane))
+        ]
+        changed = [
+            queue for queue, name in cells.items() if (name in before) != self.paused or queue in lifted
+        ]
         return {"changed": changed, "unchanged": [queue for queue in queues if queue not in changed]}
 
 

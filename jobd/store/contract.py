@@ -180,6 +180,10 @@ class Store(ABC):
         """Those with the most jobs waiting or running, among the lanes whose ids start so."""
 
     @abstractmethod
+    def lift_holds(self, queue: str, prefix: str) -> bool:
+        """End the holds on lanes whose ids start so, and say whether there was one."""
+
+    @abstractmethod
     def held(self, leases: Mapping[str, str]) -> set[str]:
         """The ids whose outcome under the given lease would still be accepted."""
 

@@ -6,7 +6,18 @@ from jobd.core.leases import QueueLease
 from jobd.core.settings import QueueLimits
 from jobd.store.contract import CLAIM_BYTES, Conflict
 from jobd.store.rounds import Limits
-from tests.store.verbs import claim_of, fetch, fetch_round, finish, ids, in_lane, move, new_job, push, walk
+from tests.store.verbs import (
+    claim_of,
+    fetch,
+    fetch_round,
+    finish,
+    ids,
+    in_lane,
+    move,
+    new_job,
+    push,
+    walk,
+)
 
 ORDERED = Rules(max_running=1, ordered=True)
 LARGE = "x" * (CLAIM_BYTES // 4)
@@ -110,7 +121,7 @@ def test_the_busiest_lanes_come_first(store, clock):
 
     push(store, 3, **in_lane("running"))
     push(store, 2, **in_lane("held"))
-    *_, held = fetch(store)
+    [held] = [job for job in fetch(store) if store.get([job.id])[0].lane == in_lane("held")["lane"]][-1:]
     move(store, [held], delay=500, hold_lane=True)
     push(store, 4, delay=7, **in_lane("run"))
     push(store, 9)
@@ -186,3 +197,23 @@ def test_a_push_during_a_round_is_not_stranded(store, clock):
     late = push(store, **in_lane("a"))
     store.take(lease, claim_of(), Grant(PLAIN, 1), [Grant(lane_id("a", "{tenant}"), 1)])
     assert ids(fetch(store)) == late
+
+
+def test_a_hold_ends_when_an_operator_lifts_it_or_removes_the_job_that_it_is_for(store):
+    for name in ("lifted", "removed"):
+        first, second = push(store, 2, **in_lane(name, Rules(1, True)))
+        move(store, fetch(store), delay=3_600_000, progress='{"attempts":1}')
+        assert not fetch(store)
+        if name == "lifted":
+            assert [store.lift_holds("default", lane_prefix(name)) for _ in range(2)] == [True, False]
+            assert ids(fetch(store)) == [first]
+        else:
+            store.remove([first], "waiting")
+            assert ids(fetch(store)) == [second]
+
+
+def test_a_dropped_twin_leaves_its_lanes_rules_alone(store):
+    push(store, unique_key="key", **in_lane("a", Rules(1)))
+    push(store, **in_lane("a", Rules(1)))
+    store.push([new_job(unique_key="key", **in_lane("a", Rules(5)))], {})
+    assert len(fetch(store)) == 1

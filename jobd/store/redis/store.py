@@ -109,6 +109,9 @@ class RedisStore(Store):
         lanes = [LaneState(_offer(*offer), *rest) for offer, *rest in rows]
         return sorted(lanes, key=lambda lane: (-lane.waiting - lane.offer.running, lane.offer.lane))[:limit]
 
+    def lift_holds(self, queue: str, prefix: str) -> bool:
+        return bool(self._run("lift", queue=queue, names=list(self._scan("HSCAN", f"lanes:{queue}", prefix))))
+
     def held(self, leases: Mapping[str, str]) -> set[str]:
         entries = self._run("read", verb="held", ids=list(leases))
         return {

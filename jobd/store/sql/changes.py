@@ -13,10 +13,9 @@ SETTLE = (Step("settle_empty", {}), Step("settle_pointers", {}))
 def steps_to_insert(jobs: Sequence[NewJob]) -> list[Step]:
     if not any(job.lane or job.unique_key for job in jobs):
         return [Step("insert", {"jobs": to_json(jobs)})]
-    rules = {(job.queue, job.lane): job.rules for job in jobs if job.lane}
     return [
         Step("insert_tied", {"jobs": to_json(first_of_each_key(jobs))}),
-        Step("mark_pushed", {"lanes": to_json([(*lane, its) for lane, its in rules.items()])}),
+        Step("mark_pushed", {"ids": to_json([job.id for job in jobs if job.lane])}),
         *SETTLE,
     ]
 

@@ -32,7 +32,8 @@ WHERE (SELECT count(*) FROM (
 -- name: mark_pushed
 -- New rules end a wait that the old rate imposed, but not a hold.
 INSERT INTO $lanes AS it (queue, lane, rules, vests_at)
-SELECT value->>0, value->>1, value->>2, -1 FROM $rows(:lanes) WHERE true
+SELECT queue, lane, rules, -1 FROM $jobs WHERE id IN (
+    SELECT max(id) FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids)) GROUP BY queue, lane)
 ON CONFLICT (queue, lane) DO UPDATE SET vests_at = -1, rules = excluded.rules,
     not_before = CASE WHEN it.rules <> coalesce(excluded.rules, '') THEN it.held_until ELSE it.not_before END;
 
@@ -68,6 +69,18 @@ FROM (
       AND (CAST(given.value->>8 AS TEXT) IN ('1', 'true') OR CAST($json(job.rules)->>1 AS TEXT) IN ('1', 'true'))
     GROUP BY job.queue, job.lane) AS held
 WHERE it.queue = held.queue AND it.lane = held.lane;
+
+-- name: lift_holds
+UPDATE $lanes SET vests_at = -1, not_before = 0, held_until = 0
+WHERE queue = :queue AND lane >= :lane AND lane <= :last_lane AND held_until > $now
+RETURNING lane;
+
+-- name: lift_for_removed
+-- An ordered lane is held for the sake of the one job in it that has been tried.
+UPDATE $lanes AS it SET not_before = 0, held_until = 0
+WHERE vests_at = -1 AND held_until > 0 AND CAST($json(rules)->>1 AS TEXT) IN ('1', 'true') AND (queue, lane) IN (
+    SELECT queue, lane FROM $jobs
+    WHERE id IN (SELECT value FROM $texts(:ids)) AND +state = :state AND reason IS NULL AND progress IS NOT NULL);
 
 -- name: unpark
 UPDATE $jobs SET due_at = due_at - $parked

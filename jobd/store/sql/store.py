@@ -104,6 +104,10 @@ class SQLStore(Store):
         rows = self._one("read", "busiest_lanes", limit=limit, **where)
         return [LaneState(Offer(row[0], 0, *row[1:6]), *row[6:]) for row in rows]
 
+    def lift_holds(self, queue: str, prefix: str) -> bool:
+        where = {"queue": queue, "lane": prefix, "last_lane": prefix + _LAST_CHARACTER}
+        return bool(self._database.run("durable", [Step("lift_holds", where), *SETTLE], [queue])[0])
+
     def held(self, leases: Mapping[str, str]) -> set[str]:
         return {row[0] for row in self._one("read", "held", leases=to_json(leases))}
 
@@ -163,8 +167,8 @@ class SQLStore(Store):
 
     def remove(self, ids: Sequence[str], state: State) -> list[str]:
         given = {"ids": to_json(ids), "state": STATES[state], "or_state": STATES[state]}
-        steps = [Step(name, given) for name in ("mark_jobs", "unpark", "remove")]
-        return [row[0] for row in self._database.run("durable", [*steps, *SETTLE])[2]]
+        steps = [Step(name, given) for name in ("mark_jobs", "lift_for_removed", "unpark", "remove")]
+        return [row[0] for row in self._database.run("durable", [*steps, *SETTLE])[3]]
 
     def cells(self, prefix: str) -> dict[str, str]:
         return dict(self._one("read", "cells", prefix=prefix, last_character=_LAST_CHARACTER))

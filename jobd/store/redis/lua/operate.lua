@@ -18,6 +18,11 @@ for _, id in ipairs(request.ids) do
   if state == request.state and not has_twin then
     done[#done + 1] = id
     if not failure then
+      -- An ordered lane is held for the sake of the one job in it that has been tried.
+      if select(2, limits(job.rules)) and select(3, load_marks(id)) ~= '' then
+        local lane = touch(job.queue, job.lane)
+        lane.not_before, lane.held = 0, 0
+      end
       delete_live(job)
     elseif request.revive then
       clear_failure(job, failure)
