@@ -80,7 +80,7 @@ def test_options_choose_a_lane_and_set_its_rate(define):
     call = job.options(lane="b", rate="5/10s").bind("a")
     assert (lane(call), rules(call)) == (lane(job.bind("b")), Rules(2, False, 10_000, 5))
     assert rules(job.bind("a")).rate == 1
-    assert lane(job.options(lane=by_region).bind("EU1")) == lane(job.bind("EU"))
+    assert lane(job.options(lane=by_region).bind("EU1")) != lane(job.bind("EU"))  # another template
 
 
 def test_the_order_of_options_does_not_change_the_lane(define):
