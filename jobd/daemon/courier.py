@@ -8,9 +8,13 @@ from jobd.core.errors import ConfigError, StoreUnavailable
 from jobd.core.settings import Settings
 from jobd.daemon.log import Log
 from jobd.daemon.outcomes import Outcomes
+from jobd.daemon.state_dir import Succession
 from jobd.ops.orders import Orders, read_orders
 from jobd.store.contract import Claim, Conflict, Store
 from jobd.store.rounds import Fetched, Limits, fetch
+
+_STRAGGLER_WAIT = 30
+"""Seconds for which we look out for a claim that reaches the store after we gave it up."""
 
 
 class Batch(Struct):
@@ -29,7 +33,10 @@ class Answer(Struct):
 
 
 class Courier:
-    def __init__(self, store: Store, log: Log, daemon_id: str, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, log: Log, daemon_id: str, succession: Succession, settings: Settings
+    ) -> None:
+        self._succession = succession
         self._store = store
         self._log = log
         self._daemon_id = daemon_id
@@ -38,6 +45,8 @@ class Courier:
         self._prepared = self._started = False
         self._unanswered: list[str] = []
         """Leases of claims that the store may have granted, though we never heard."""
+        self._stragglers: dict[str, float] = {}
+        """Those that we have recovered once, and until when to do so at each poll."""
         self._in_doubt = False
         self._orders = Orders()
 
@@ -45,6 +54,7 @@ class Courier:
         try:
             self._catch_up()
             if batch.poll:
+                self._recover_stragglers()
                 self._store.sweep()
                 self._orders = read_orders(self._store)
                 self._limits.paused_lanes = self._orders.paused_lanes
@@ -74,14 +84,21 @@ class Courier:
             }
             self._prepared = True
         if not self._started:
-            if count := self._store.recover(f"{self._daemon_id}."):
+            if count := self._store.recover(self._succession.predecessor):
                 self._log.warning(
                     "jobs_recovered", count=count, cause="the last daemon here did not stop cleanly"
                 )
+            self._succession.take_over()
             self._started = True
         while self._unanswered:
             self._store.recover(self._unanswered[-1], lost=False)
-            self._unanswered.pop()
+            self._stragglers[self._unanswered.pop()] = time.monotonic() + _STRAGGLER_WAIT
+
+    def _recover_stragglers(self) -> None:
+        for lease, until in list(self._stragglers.items()):
+            self._store.recover(lease, lost=False)
+            if time.monotonic() > until:
+                del self._stragglers[lease]
 
     def _exchange(self, batch: Batch) -> Fetched:
         while True:

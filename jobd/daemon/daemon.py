@@ -115,6 +115,7 @@ class Daemon:
             self._desk.tick(now),
             self._systemd.tick(now),
             self._abort_at,
+            self._give_up_at,
         )
 
     def _is_flat_out(self) -> bool:

@@ -13,6 +13,7 @@ from jobd.daemon.loop import Errands
 from jobd.daemon.pool import Pool
 from jobd.daemon.releases import Releases
 from jobd.daemon.services import Services
+from jobd.daemon.state_dir import Succession
 from jobd.store import open_store
 from jobd.store.contract import ATTENTION, Claim
 
@@ -31,7 +32,10 @@ class Feeder:
         self._daemon_id = services.daemon_id
         self._releases = releases
         self._store = open_store(settings.store, patience=_PATIENCE)
-        self._courier = Courier(self._store, services.log, services.daemon_id, releases.current.settings)
+        self._succession = Succession(services.lock, services.daemon_id)
+        self._courier = Courier(
+            self._store, services.log, services.daemon_id, self._succession, releases.current.settings
+        )
         self._errands = Errands(services.loop, "store")
         self._claims = itertools.count()
         self._busy = False
@@ -88,7 +92,7 @@ class Feeder:
         if pool.closed or not (wanted := pool.appetite.ask(now)):
             return None
         queues, limit, idle = wanted
-        holder = f"{self._daemon_id}.{next(self._claims):x}"
+        holder = f"{self._succession.own}{next(self._claims):x}"
         lease = ItemLease.new(pool.plan.queues[0], holder, max(queues.values()), int(now * 1000))
         return Claim(lease, queues, limit, idle)
 
@@ -131,7 +135,7 @@ class Feeder:
             self._log.write("error", "store_unavailable", error=str(error))
         self.store_error = str(error)
         self._recorder.pending.merge(batch.outcomes)
-        self._retry_at = self._poll_at = time.monotonic() + _RECONNECT
+        self._retry_at = self._poll_at = batch.asked_at + _RECONNECT
 
     def _hear_of(self, queues: set[str]) -> None:
         if ATTENTION in queues:
