@@ -10,7 +10,7 @@ from jobd.core.version import __version__
 
 _SECTIONS: dict[str, tuple[Command, ...]] = {
     "Setting up": (setup.init, setup.migrate, code.check),
-    "The daemon": (daemon.run, status.status, status.health, daemon.reload, daemon.terminate),
+    "The daemon": (daemon.run, status.status, status.health, daemon.reload, daemon.terminate, daemon.recover),
     "Queues": (lanes.lanes, queues.pause, queues.resume, jobs.clear),
     "Jobs": (code.dispatch, jobs.jobs, failures.show, jobs.cancel),
     "Failed jobs": (failures.failed, failures.retry, failures.forget),

@@ -15,7 +15,7 @@ from jobd.cli.target import Target
 from jobd.client.client import Client
 from jobd.client.jobs import registry
 from jobd.core.catalog import Catalog
-from jobd.core.errors import ConfigError, JobdError
+from jobd.core.errors import ConfigError, JobdError, StoreUnavailable
 from jobd.core.settings import Settings
 from jobd.core.text import suggest
 from jobd.core.units import show_seconds
@@ -32,7 +32,7 @@ def check(
     ] = False,
     json: AsJson = False,
 ) -> None:
-    """Check the configuration and the jobs, and show each queue's timeouts."""
+    """Check the configuration, the jobs and the store's settings, and show each queue's timeouts."""
     settings, catalog = _load(target)
     jobs = sorted({spec.name for spec in catalog.values() if spec.queue is not None})
     timeouts = [row for queue in settings.queues for row in _timeouts(queue, settings, catalog)]
@@ -42,10 +42,16 @@ def check(
         if row["supervisor"] is None
     ]
     store = open_store(settings.client.store)
+    try:
+        risks = store.vitals().risks
+    except StoreUnavailable as error:  # a build machine often can't reach it
+        risks = None
+        warnings.append(f"the store's settings were not checked: {error}")
     report: dict[str, Any] = {
         "config": target.config_path,
         "environment": settings.environment,
         "store": store.label,
+        "store_risks": risks,
     }
     report |= {"jobs": jobs, "timeouts": timeouts, "warnings": warnings}
     if queued:
@@ -64,7 +70,7 @@ def check(
 
 
 def _print_check(report: dict[str, Any]) -> None:
-    for warning in report["warnings"]:
+    for warning in [*report["warnings"], *(report["store_risks"] or ())]:
         output.note(f"warning: {warning}")
     found = output.counted(len(report["jobs"]), "job")
     output.say(f"{report['config']} is sound in environment {report['environment']}, with {found}.", "green")

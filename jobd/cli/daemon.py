@@ -1,4 +1,4 @@
-"""Starting, reloading and stopping the daemon."""
+"""Starting, reloading and stopping a daemon, and recovering a dead one's jobs."""
 
 import os
 import select
@@ -18,6 +18,7 @@ from jobd.core.records import to_json
 from jobd.core.text import printable
 from jobd.core.units import show_seconds
 from jobd.daemon.options import RunOptions
+from jobd.ops.fleet import Recover
 from jobd.ops.requests import Reload, Terminate
 
 
@@ -107,3 +108,17 @@ def terminate(
         output.say("It has exited.")
     if timeout is not None and not exited:
         raise JobdError(f"{daemon} is still stopping after {show_seconds(timeout)}; no job was cut short")
+
+
+def recover(
+    target: Target,
+    daemon: Annotated[str, Argument(metavar="DAEMON", help="Its host or id, from `jobd status --all`.")],
+    json: AsJson = False,
+) -> None:
+    """Return a silent daemon's jobs now. Be sure that it is dead, or they may run twice at once."""
+    operator = Operator(target)
+    result = operator.ask(Recover(printable(daemon)))
+    if json:
+        return output.as_json(result | {"store": operator.store_label})
+    jobs = output.counted(result["recovered"], "job")
+    output.say(f"Recovered {jobs} from daemon {result['id']} on {result['host']} in {operator.store_label}")

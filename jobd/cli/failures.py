@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 from jobd.cli import output
 from jobd.cli.bulk import Yes, act, confirm_deleting
 from jobd.cli.command import AsJson
-from jobd.cli.filters import Error, JobName, Lane, Queue, Since
+from jobd.cli.filters import Error, JobName, Lane, Queue, Since, on_store_clock
 from jobd.cli.jobs import FAILED_COLUMNS
 from jobd.cli.listing import Limit, field, listed, print_listing
 from jobd.cli.operator import Operator
@@ -38,7 +38,8 @@ def failed(
     json: AsJson = False,
 ) -> None:
     """List failed jobs, newest first."""
-    operator, selection = Operator(target), Selection(queue, job, since, error, lane)
+    operator = Operator(target)
+    selection = Selection(queue, job, on_store_clock(operator, since), error, lane)
     if not group:
         found = listed(operator, ["failed"], selection)
         return print_listing(operator, found, "failed job", FAILED_COLUMNS, limit, json)
@@ -82,7 +83,9 @@ def retry(
     json: AsJson = False,
 ) -> None:
     """Run failed jobs again, with the same ids and fresh tries."""
-    act(Operator(target), Retry(*_chosen(ids, Selection(queue, job, since, error, lane))), "Retried", json)
+    operator = Operator(target)
+    selection = Selection(queue, job, on_store_clock(operator, since), error, lane)
+    act(operator, Retry(*_chosen(ids, selection)), "Retried", json)
 
 
 def forget(
@@ -97,7 +100,8 @@ def forget(
     json: AsJson = False,
 ) -> None:
     """Delete failed jobs."""
-    operator, action = Operator(target), Forget(*_chosen(ids, Selection(queue, job, since, error, lane)))
+    operator = Operator(target)
+    action = Forget(*_chosen(ids, Selection(queue, job, on_store_clock(operator, since), error, lane)))
     if not yes:
         confirm_deleting(operator, action)
     act(operator, action, "Forgot", json)

@@ -1,30 +1,43 @@
 """The options that narrow a command to some jobs."""
 
-import time
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
 from typer import BadParameter, Option
 
+from jobd.cli.operator import Operator
 from jobd.core.grouping import error_pattern
 from jobd.core.lanes import lane_parts, lane_prefix
 from jobd.core.text import one_line, printable
 from jobd.core.units import to_ms, to_seconds
+from jobd.ops.fleet import Now
 from jobd.ops.views import timestamp
 from jobd.store.contract import Selection
 
 
-def _moment(text: str) -> int:
+@dataclass
+class Moment:
+    ms: int
+    ago: bool
+
+
+def on_store_clock(operator: Operator, moment: Moment | None) -> int | None:
+    if moment is None:
+        return None
+    return max(0, operator.ask(Now()) - moment.ms if moment.ago else moment.ms)
+
+
+def _moment(text: str) -> Moment:
     try:
-        moment = to_ms(time.time() - to_seconds(text))
+        return Moment(to_ms(to_seconds(text)), ago=True)
     except ValueError:
         try:
-            moment = to_ms(datetime.fromisoformat(text).timestamp())
+            return Moment(to_ms(datetime.fromisoformat(text).timestamp()), ago=False)
         except ValueError:
             raise BadParameter(
                 f"expected a time ago such as 15m or 2d, or an ISO time, found {text!r}"
             ) from None
-    return max(moment, 0)
 
 
 def _pattern(text: str) -> str:
@@ -42,7 +55,7 @@ Queue = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Onl
 JobName = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs with this name.")]
 Lane = Annotated[str | None, Option(parser=_lane, metavar="NAME", help="Only the lanes with this name.")]
 Since = Annotated[
-    int | None,
+    Moment | None,
     Option(
         parser=_moment, metavar="TIME", help="Only failures since a time ago, such as 2h, or an ISO time."
     ),

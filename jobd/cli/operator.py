@@ -42,12 +42,13 @@ class Operator:
                 return
             request = msgspec.structs.replace(request, cursor=page["cursor"])
 
-    def reply_to(self, request: Request) -> Reply:
+    def reply_to(self, request: Request, within: float | None = None) -> Reply:
+        """`within` shortens the wait for a daemon's answer."""
         if self._store is not None and isinstance(request, StoreRequest):
             return answer(request, self._store)
         try:
             with self.connect() as connection:
-                return self._exchange(connection, request)
+                return self._exchange(connection, request, within)
         except Stopped as stopped:
             # A file that merely happens to be found may belong to another daemon than --socket's.
             if not isinstance(request, StoreRequest) or (self._target.socket and not self._target.config):
@@ -78,9 +79,9 @@ class Operator:
             raise NoDaemon(f"can't reach a daemon at {path}: {error.strerror or error}") from None
         return connection
 
-    def _exchange(self, connection: socket.socket, request: Request) -> Reply:
+    def _exchange(self, connection: socket.socket, request: Request, within: float | None = None) -> Reply:
         daemon = f"the daemon at {self._target.socket_path}"
-        deadline = _STORE_DEADLINE if isinstance(request, StoreRequest) else _DAEMON_DEADLINE
+        deadline = within or (_STORE_DEADLINE if isinstance(request, StoreRequest) else _DAEMON_DEADLINE)
         if isinstance(request, Reload):
             deadline += BOOT_WITHIN
         connection.settimeout(deadline)

@@ -1,6 +1,6 @@
 """How the daemon and its queues are doing."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -8,16 +8,22 @@ from jobd.cli import output
 from jobd.cli.command import AsJson
 from jobd.cli.operator import Operator, Stopped
 from jobd.cli.target import Target
-from jobd.core.errors import EXIT_FAILED, EXIT_UNAVAILABLE
+from jobd.core.errors import EXIT_FAILED, EXIT_UNAVAILABLE, NoDaemon
+from jobd.ops.fleet import Fleet, Inspect
 from jobd.ops.queues import Queues
-from jobd.ops.requests import Health, Status
+from jobd.ops.requests import Health, Status, StoreRequest
 
 _COUNTS = ("ready", "delayed", "running", "failed")
 _STALE_AFTER = 2
+_WAIT_FOR_STORE = 2
 _STOPPED = {"state": "stopped", "pid": None, "healthy": False, "boot_error": None}
 
 
-def status(target: Target, json: AsJson = False) -> None:
+def status(
+    target: Target,
+    fleet: Annotated[bool, typer.Option("--all", help="Also list every daemon on this store.")] = False,
+    json: AsJson = False,
+) -> None:
     """Show the queues and the workers."""
     operator = Operator(target)
     try:
@@ -30,11 +36,15 @@ def status(target: Target, json: AsJson = False) -> None:
             "queues": reply.result or {},
             "workers": [],
         }
+    if fleet:
+        report["daemons"] = _ask_store(operator, Fleet(), report)
+    vitals = _ask_store(operator, Inspect(), report) or {}
+    report |= {"store_size": vitals.get("size"), "store_risks": vitals.get("risks")}
     if json:
         output.as_json(report)
     else:
         _print_status(report)
-    if report["state"] == "stopped":
+    if report["state"] == "stopped" and all(daemon["silent"] for daemon in report.get("daemons") or ()):
         raise typer.Exit(EXIT_UNAVAILABLE)
     if report["store_error"] or report["boot_error"] or _is_paused(report):
         raise typer.Exit(EXIT_FAILED)
@@ -57,6 +67,19 @@ def health(target: Target, json: AsJson = False) -> None:
         raise typer.Exit(EXIT_FAILED)
 
 
+def _ask_store(operator: Operator, request: StoreRequest, report: dict[str, Any]) -> Any:
+    """None if the store is failing, and then the report says how. Such a store isn't waited for again."""
+    if report["store_error"]:
+        return None
+    try:
+        reply = operator.reply_to(request, within=_WAIT_FOR_STORE)
+    except NoDaemon:
+        report["store_error"] = f"{report['store']} gave no answer within {_WAIT_FOR_STORE} s"
+        return None
+    report["store_error"] = reply.error
+    return reply.result
+
+
 def _is_paused(report: dict[str, Any]) -> bool:
     """Whether a pause keeps work from this daemon."""
     return any(queue["paused"] and queue["served"] for queue in report["queues"].values())
@@ -74,6 +97,8 @@ def _print_status(report: dict[str, Any]) -> None:
     _print_daemon(report)
     if report["store_error"]:
         output.say(f"Store error: {report['store_error']}", "red")
+    for risk in report["store_risks"] or ():
+        output.say(f"Risk:   {risk}", "yellow")
     if (age := report.get("counts_age") or 0) > _STALE_AFTER:
         output.say(f"The counts are {_age(age)} old.", "yellow")
     if queues := report["queues"]:
@@ -99,6 +124,28 @@ def _print_status(report: dict[str, Any]) -> None:
         )
     if exits := report.get("worker_exits"):
         output.say("\nWorker exits: " + ", ".join(f"{cause} {count:,}" for cause, count in exits.items()))
+    if daemons := report.get("daemons"):
+        output.say()
+        output.table(
+            ["DAEMON", "HOST", "PID", "STATE", "SEEN", "WORKERS", "QUEUES", "RELEASE"], map(_member, daemons)
+        )
+        if any(daemon["silent"] for daemon in daemons):
+            output.say("If a silent daemon is dead, `jobd recover DAEMON` returns its jobs now.", "yellow")
+    elif daemons is not None:
+        output.say("\nNo daemon is registered in this store.")
+
+
+def _member(daemon: dict[str, Any]) -> list[object]:
+    return [
+        daemon["id"],
+        daemon["host"],
+        daemon["pid"],
+        "silent" if daemon["silent"] else daemon["state"],
+        f"{_age(daemon['seen_ago'])} ago",
+        len(daemon["workers"]),
+        ",".join(daemon["queues"]),
+        daemon["release"],
+    ]
 
 
 def _remark(queue: dict[str, Any]) -> str:

@@ -85,6 +85,13 @@ class Recover(StoreRequest):
         return {"id": silent[0].id, "host": silent[0].host, "recovered": count}
 
 
+class Now(StoreRequest):
+    """The store's clock, which is the one that all hosts go by."""
+
+    def perform(self, store: Store) -> int:
+        return store.now()
+
+
 class Inspect(StoreRequest):
     """The store's size, and what its settings can lose."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from jobd.core.errors import JobdError, exit_code
-from jobd.ops.fleet import Fleet, Inspect, Recover
+from jobd.ops.fleet import Fleet, Inspect, Now, Recover
 from jobd.ops.jobs import Cancel, Forget, Groups, List, Retry, Show
 from jobd.ops.lanes import Lanes
 from jobd.ops.queues import Pause, Queues
@@ -27,6 +27,7 @@ _REQUESTS = (
     | Fleet
     | Recover
     | Inspect
+    | Now
     | Lanes
     | Pause
     | Show
