@@ -35,5 +35,5 @@ INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 	@touch $@ .venv/installed
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt | .venv-bench/bin/pip
-	$(INSTALL) -e . -r benchmarks/requirements.txt
+	$(INSTALL) -e '.[redis,postgres]' -r benchmarks/requirements.txt
 	@touch $@

@@ -6,15 +6,21 @@ from benchmarks.suite import Limit, Suite, Target
 from benchmarks.trial import WORKERS, System
 
 JOBD = System("jobd-sqlite", "jobd_app", stores.sqlite)
+JOBD_REDIS = System("jobd-redis", "jobd_app", stores.redis)
+JOBD_POSTGRES = System("jobd-postgres", "jobd_app", stores.postgres)
 HUEY = System("huey-sqlite", "huey_app", stores.sqlite, {"BENCH_FSYNC": "off"})
 HUEY_FSYNC = System("huey-sqlite-fsync", "huey_app", stores.sqlite, {"BENCH_FSYNC": "on"})
-CELERY = System("celery-redis", "celery_app", stores.redis)
-TASKIQ = System("taskiq-redis", "taskiq_app", stores.redis)
+CELERY = System("celery-redis", "celery_app", stores.redis, share=0.06)
+HUEY_REDIS = System("huey-redis", "huey_app", stores.redis, share=0.2)
+RQ = System("rq-redis", "rq_app", stores.redis, share=0.03)
+PGQUEUER = System("pgqueuer", "pgqueuer_app", stores.postgres)
+TASKIQ = System("taskiq-redis", "taskiq_app", stores.redis, share=0.2)
 SAQ = System("saq-redis", "saq_app", stores.redis)
-DRAMATIQ = System("dramatiq-redis", "dramatiq_app", stores.redis)
+DRAMATIQ = System("dramatiq-redis", "dramatiq_app", stores.redis, share=0.15)
 POOL = System("bare-pool", "pool_app", stores.file)
 
-JOBD_ON_EACH_STORE = [JOBD]
+JOBD_ON_EACH_STORE = [JOBD, JOBD_REDIS, JOBD_POSTGRES]
+REDIS_PEERS = [CELERY, DRAMATIQ, RQ, HUEY_REDIS, TASKIQ]
 
 
 def alone(
@@ -54,6 +60,28 @@ SUITES = {
             Target(JOBD, work.BULK_DISPATCH, "at least", 25, [HUEY_FSYNC], rival_figure=work.DISPATCH),
             Target(JOBD, work.PICKUP_P50, "at most", 0.1, [HUEY]),
             Target(JOBD, work.MEMORY, "at most", 0.6, [CELERY]),
+        ],
+    ),
+    "redis": Suite(
+        workloads={
+            work.drain: [JOBD_REDIS, *REDIS_PEERS],
+            work.dispatch: [JOBD_REDIS, *REDIS_PEERS],
+            work.short_pickup: [JOBD_REDIS, CELERY],
+            scenarios.all_due_at_once: [JOBD_REDIS],
+        },
+        targets=[
+            Target(JOBD_REDIS, work.DRAIN, "at least", 6, REDIS_PEERS),
+            Target(JOBD_REDIS, work.DISPATCH, "at least", 1.5, [CELERY, DRAMATIQ, RQ, TASKIQ]),
+            Target(JOBD_REDIS, work.DISPATCH, "at least", 0.8, [HUEY_REDIS]),  # a bare round trip
+            Target(JOBD_REDIS, work.PICKUP_P50, "at most", 0.8, [CELERY]),
+            Limit(JOBD_REDIS, scenarios.LONGEST_SCRIPT, "at most", 20, max),
+        ],
+    ),
+    "postgres": Suite(
+        workloads={work.drain: [JOBD_POSTGRES, PGQUEUER], work.dispatch: [JOBD_POSTGRES, PGQUEUER]},
+        targets=[
+            Target(JOBD_POSTGRES, work.DRAIN, "at least", 2, [PGQUEUER]),
+            Target(JOBD_POSTGRES, work.DISPATCH, "at least", 1, [PGQUEUER]),
         ],
     ),
     "concurrency": Suite(

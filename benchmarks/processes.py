@@ -35,11 +35,19 @@ class Program:
 
 
 @contextmanager
-def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = None) -> Iterator[Program]:
+def running(
+    command: Sequence[str], log: Path, env: Mapping[str, str] | None = None, user: str | None = None
+) -> Iterator[Program]:
     """Run `command` in its log's directory; on leaving, end it and all that it started."""
     with log.open("ab") as output:
         process = psutil.Popen(
-            command, cwd=log.parent, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command,
+            cwd=log.parent,
+            env=env,
+            user=user,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
         )
     program = Program(process, log)
     try:

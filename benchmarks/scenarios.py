@@ -1,8 +1,11 @@
-"""Workloads for jobd alone, on any store. They may use its commands and every job in its adapter."""
+"""Workloads for jobd alone, most on any store. They may use its commands and every job in its adapter."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import pairwise
+
+from redis import Redis
 
 from benchmarks.processes import TrialError
 from benchmarks.producer import send_in_bulk, send_paced, send_singly, status, timed_status
@@ -14,6 +17,7 @@ HIGH_BEHIND_EMPTY = "High behind empty jobs (ms)"
 HIGH_BEHIND_10_MS = "High behind 10 ms jobs (ms)"
 RETRY_ALL = "Retry all (s)"
 SLOWEST_STATUS = "Slowest status meanwhile (ms)"
+LONGEST_SCRIPT = "Longest script (ms)"
 
 
 def reload_gap(trial: Trial, scale: float) -> Figures:
@@ -64,6 +68,22 @@ def retry_all(trial: Trial, scale: float) -> Figures:
     seconds = retrying.result()
     trial.finish()
     return {RETRY_ALL: seconds, SLOWEST_STATUS: max(answers) * 1000}
+
+
+def all_due_at_once(trial: Trial, scale: float) -> Figures:
+    """For Redis, which serves nobody else while it runs a script."""
+    count = round(100_000 * scale)
+    trial.start_workers()
+    trial.warm_up()
+    with Redis.from_url(trial.store_url) as server:
+        due = time.time() + 1 + count / 50_000
+        trial.send(send_in_bulk, count, at=datetime.fromtimestamp(due, UTC))
+        server.config_set("slowlog-max-len", 100_000, "slowlog-log-slower-than", 100)
+        server.slowlog_reset()
+        if time.time() >= due:
+            raise TrialError("the jobs fell due before all were stored")
+        trial.finish()
+        return {LONGEST_SCRIPT: max(entry["duration"] for entry in server.slowlog_get(-1)) / 1000}
 
 
 def _longest_wait_of_high(trial: Trial, backlog: int, spare: int, *job: object) -> float:

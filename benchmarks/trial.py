@@ -30,6 +30,7 @@ class System:
     adapter: str  # a module of benchmarks.adapters
     store: Callable[[Path], AbstractContextManager[str]]
     settings: Mapping[str, str] = field(default_factory=dict)  # environment variables for the adapter
+    share: float = 1  # of the jobs in a drain or dispatch: a slow system shows its rate with fewer
 
 
 class Trial:
@@ -41,11 +42,13 @@ class Trial:
         self.directory = self._temporary_directory(ON_DISK)
         self._records = self._temporary_directory(IN_MEMORY) / "records"
         self._records.touch()
+        self.store_url = cleanup.enter_context(system.store(self.directory))
+        self.share = system.share
         # Nothing else is inherited: $CELERY_BROKER_URL or $JOBD_CONFIG would lead to someone's real store.
         self._env = {
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.defpath]),
             "PYTHONPATH": str(Path(__file__).parent.parent),
-            "BENCH_STORE": cleanup.enter_context(system.store(self.directory)),
+            "BENCH_STORE": self.store_url,
             "BENCH_RECORDS": str(self._records),
             **system.settings,
         }

@@ -26,11 +26,11 @@ THREADS = 50
 
 
 def drain(trial: Trial, scale: float) -> Figures:
-    return {DRAIN: drain_rate(trial, round(30_000 * scale))}
+    return {DRAIN: drain_rate(trial, round(30_000 * scale * trial.share))}
 
 
 def dispatch(trial: Trial, scale: float) -> Figures:
-    return {DISPATCH: _sending_rate(trial, send_singly, round(5_000 * scale))}
+    return {DISPATCH: _sending_rate(trial, send_singly, round(5_000 * scale * trial.share))}
 
 
 def bulk_dispatch(trial: Trial, scale: float) -> Figures:
@@ -45,6 +45,11 @@ def pickup(trial: Trial, scale: float) -> Figures:
     waits = [(starts[number] - moment) * 1000 for number, moment in sent.items()]
     percentiles = statistics.quantiles(waits, n=100, method="inclusive")
     return {PICKUP_P50: percentiles[49], PICKUP_P99: percentiles[98]}
+
+
+def short_pickup(trial: Trial, scale: float) -> Figures:
+    """Enough jobs for the median alone."""
+    return {PICKUP_P50: pickup(trial, 0.3 * scale)[PICKUP_P50]}
 
 
 def memory(trial: Trial, scale: float) -> Figures:

@@ -1,17 +1,20 @@
-"""Huey on SQLite, with worker processes, no results and no log line for each job."""
+"""Huey on SQLite or Redis, with worker processes, no results and no log line for each job."""
 
 import os
 
-from huey import SqliteHuey
+from huey import RedisHuey, SqliteHuey
 
 from benchmarks.probe import record
 
-# Left unset, `fsync` takes whatever this build of SQLite does, so it is always given.
-app = SqliteHuey(
-    filename=os.environ["BENCH_STORE"].removeprefix("sqlite://"),
-    fsync=os.environ["BENCH_FSYNC"] == "on",
-    results=False,
-)
+STORE = os.environ["BENCH_STORE"]
+
+if STORE.startswith("redis"):
+    app = RedisHuey(url=STORE, results=False)
+else:
+    # Left unset, `fsync` takes whatever this build of SQLite does, so it is always given.
+    app = SqliteHuey(
+        filename=STORE.removeprefix("sqlite://"), fsync=os.environ["BENCH_FSYNC"] == "on", results=False
+    )
 
 
 @app.task()
