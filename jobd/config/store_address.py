@@ -33,9 +33,15 @@ def _server(scheme: str, rest: str) -> str:
         raise ValueError(
             "expected any / ? # @ or space in the user and password to be percent-encoded, as %2F"
         )
-    hosts, _, path = place.rpartition("@")[2].partition("/")
-    if not re.fullmatch(r"((^|,)(\[[^]]*]|[^:,]*)(:[0-9]{1,5})?)+", hosts):
+    place = place.rpartition("@")[2]
+    if "password=" in place.lower():
+        raise ValueError("expected the password before an @, or among options that follow a ?")
+    hosts, _, path = place.partition("/")
+    host = r"(\[[\w:.%]*]|[\w.%-]*)(:[0-9]{1,5})?"
+    if not re.fullmatch(f"{host}(,{host})*", hosts):
         raise ValueError("expected host or host:port, with commas between several, found something else")
+    if scheme == "redis+unix" and (hosts or not path):
+        raise ValueError("expected a socket's absolute path, as in redis+unix:///run/redis/redis.sock?db=0")
     if scheme.endswith("sentinel") and not re.fullmatch(r"[^/]+(/[0-9]*)?", path):
         raise ValueError(f"expected the service's name, as in {scheme}://host:26379,other:26379/mymaster/0")
     if scheme in ("redis", "rediss") and not re.fullmatch("[0-9]*", path):

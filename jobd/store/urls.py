@@ -1,7 +1,7 @@
 """Keeping a server's password out of everything that is shown."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 from jobd.core.masking import MASK
 
@@ -16,6 +16,8 @@ def label_of(url: str) -> str:
 
 def without_password(text: str, url: str) -> str:
     parts = _PARTS.match(url)
-    for password in filter(None, [parts and parts["password"], *re.findall(r"password=([^&]*)", url)]):
-        text = text.replace(str(password), MASK).replace(unquote(str(password)), MASK)
+    spelt = [parts["password"] or "" if parts else "", *re.findall(r"password=([^&]*)", url)]
+    passwords = {read(password) for password in spelt if password for read in (str, unquote, unquote_plus)}
+    for password in sorted(passwords, key=len, reverse=True):  # one may be part of another
+        text = text.replace(password, MASK)
     return " ".join(text.split())

@@ -20,7 +20,8 @@ def _read(name: str) -> str:
 def script(name: str) -> Script:
     """A script's file opens with its Redis flags, and the files whose functions it needs."""
     own = _read(name)
-    flags, needs = (line.split() for line in re.findall(r"^-- (?:flags|needs):(.*)$", own, flags=re.M))
-    shebang = "#!lua" + "".join(f" flags={flag}" for flag in flags)
-    source = "\n".join([shebang, *map(_read, ["keys", *needs]), own])
+    header = dict(re.findall(r"^-- (flags|needs):(.*)$", own, flags=re.M))
+    shebang = "#!lua" + "".join(f" flags={flag}" for flag in header["flags"].split())
+    needs = ["keys", *header["needs"].split()] if "needs" in header else []
+    source = "\n".join([shebang, *map(_read, needs), own])
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())

@@ -2,36 +2,40 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
+import hiredis
 import redis
-from redis.connection import parse_url
 
-from jobd.core.errors import ConfigError, StoreUnavailable
+from jobd.core.errors import StoreUnavailable
 from jobd.store.connection import Shared
 from jobd.store.contract import check_format, refusal
+from jobd.store.redis.address import Host, read_url
 from jobd.store.redis.scripts import script
 from jobd.store.urls import label_of, without_password
 
 _CONNECT_WITHIN = 1.0
 _PING_AFTER = 5
 _ERRORS = (redis.RedisError, OSError)
-_parse_url: Callable[[str], dict[str, Any]] = parse_url
+_ASK_SENTINEL_EVERY = 0.5
+_ASK_SENTINEL_WITHIN = 0.25
 
 
 class _Link:
     """A bare connection: redis-py's clients resend after a timeout, and a claim must go only once."""
 
-    def __init__(self, options: dict[str, Any], timeout: float) -> None:
+    def __init__(self, options: Host, timeout: float) -> None:
         options = options | {"socket_timeout": timeout, "socket_connect_timeout": timeout, "protocol": 2}
         self.connection: Any = options.pop("connection_class", redis.Connection)(**options)
         self.connection.connect()
+        self._timeout = timeout
 
     def call(self, *command: Any, timeout: float = _CONNECT_WITHIN) -> Any:
-        self.connection.update_current_socket_timeout(timeout)
-        self.connection.send_command(*command)
+        if not 0 <= timeout - self._timeout < 0.02:  # setting it is a system call
+            self._timeout = timeout * 0.998
+            self.connection.update_current_socket_timeout(self._timeout)
+        self.connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
         return self.connection.read_response()
 
     def is_usable(self) -> bool:
@@ -50,24 +54,13 @@ class Server:
         self.prefix = f"jobd:{{{name}}}:"
         self._url = url
         self._name = name
-        parts = urlsplit(url)
-        scheme, _, transport = parts.scheme.partition("+")
-        credentials, at, hosts = parts.netloc.rpartition("@")
-        path, self._service = parts.path, None
-        if transport == "sentinel":
-            service, _, database = path.strip("/").partition("/")
-            path, self._service = f"/{database}", unquote(service)
-        scheme = "unix" if transport == "unix" else scheme
-        try:
-            self._hosts: list[dict[str, Any]] = [
-                _parse_url(f"{scheme}://{credentials}{at}{host}{path}?{parts.query}")
-                for host in hosts.split(",")
-            ]
-        except ValueError as error:
-            raise ConfigError(f"store: {without_password(str(error), url)}") from None
+        self._hosts, self._service = read_url(url)
+        self._ask_sentinel_at = 0.0
         self.bell = f"{self.prefix}bell:{self._hosts[0].get('db', 0)}"  # channels ignore the database number
-        self._moved_to: dict[str, Any] | None = None
-        self._link = Shared(self._open, _Link.is_usable, self.label, patience)
+        self._moved_to: Host | None = None
+        self._link = Shared(
+            self._open, self._is_master if self._service else _Link.is_usable, self.label, patience
+        )
 
     def run(self, name: str, *arguments: Any) -> Any:
         own = script(name)
@@ -131,9 +124,7 @@ class Server:
             ) <= 0:
                 break
             try:
-                return self._through_sentinel(host, timeout) if self._service else _Link(host, timeout)
-            except TypeError as error:
-                raise ConfigError(f"store: the URL has an option that redis-py doesn't: {error}") from None
+                return _Link(self._ask_sentinel(host, timeout) if self._service else host, timeout)
             except _ERRORS as error:
                 failure = error
                 if host is not self._moved_to:  # so that one dead host doesn't use up every call's time
@@ -141,14 +132,26 @@ class Server:
                 self._moved_to = None
         raise failure
 
-    def _through_sentinel(self, host: dict[str, Any], timeout: float) -> _Link:
+    def _is_master(self, link: _Link) -> bool:
+        """A master that has been replaced goes on taking writes for a while, and then drops them."""
+        if time.monotonic() >= self._ask_sentinel_at:
+            try:
+                master = self._ask_sentinel(self._hosts[0], _ASK_SENTINEL_WITHIN)
+                if (master["host"], master["port"]) != (link.connection.host, link.connection.port):
+                    return False
+            except _ERRORS:
+                self._hosts = [*self._hosts[1:], self._hosts[0]]
+            self._ask_sentinel_at = time.monotonic() + _ASK_SENTINEL_EVERY
+        return link.is_usable()
+
+    def _ask_sentinel(self, host: Host, timeout: float) -> Host:
         options = {key: value for key, value in host.items() if not key.startswith("sentinel_")}
         own = {key: host.get(f"sentinel_{key}") for key in ("username", "password")}
         with contextlib.closing(_Link({"port": 26379} | options | own | {"db": 0}, timeout)) as sentinel:
             address = sentinel.call("SENTINEL", "get-master-addr-by-name", self._service, timeout=timeout)
         if not address:
             raise ConnectionError(f"Sentinel knows no service {self._service!r}")
-        return _Link(options | {"host": address[0].decode(), "port": int(address[1])}, timeout)
+        return options | {"host": address[0].decode(), "port": int(address[1])}
 
     def _translated(self, error: Exception) -> Exception:
         kind, _, detail = str(error).partition(" ")
@@ -160,4 +163,7 @@ class Server:
             return StoreUnavailable(
                 f"{self.label} is full. Raise maxmemory, or wait for workers to make room"
             )
-        return StoreUnavailable(f"{self.label}: {without_password(str(error), self._url)}")
+        if isinstance(error, redis.exceptions.AskError):
+            return StoreUnavailable(f"{self.label}: the Cluster is moving this store to another node")
+        text = str(error).partition(", with args beginning")[0]  # which may be part of a password
+        return StoreUnavailable(f"{self.label}: {without_password(text, self._url)}")

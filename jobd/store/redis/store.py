@@ -1,6 +1,7 @@
 """The store contract as calls to Lua scripts."""
 
 import contextlib
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +39,7 @@ _LARGE = 2000
 # Redis does nothing else while a script runs, so these keep each to a few milliseconds.
 _MOST_CLAIMED = 1000
 _MOST_AT_ONCE = 400
-_SWEEP_STEPS = 10
+_SWEEP_STEPS = 50
 _NO_MARKS = (0, None, None)
 
 
@@ -64,6 +65,9 @@ class RedisStore(Store):
         return read_vitals(self._server)
 
     def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
+        if len(jobs) == 1 and _is_plain(job := jobs[0]) and limits.get(job.queue, _UNBOUNDED) == _UNBOUNDED:
+            self._push_plain(job)
+            return {}
         heads, records = _encode_jobs(jobs)
         own = {job.queue: limits.get(job.queue) for job in jobs}
         bounds = {
@@ -73,6 +77,16 @@ class RedisStore(Store):
         }
         holders = _texts(self._run("push", *records, jobs=heads, limits=bounds))
         return dict(zip(holders[::2], holders[1::2], strict=True))
+
+    def _push_plain(self, job: NewJob) -> None:
+        due = job.at
+        if due is None and self._clock:
+            due = self._clock() + job.delay
+        body = job.body.encode()
+        record = _record_head(job, len(body)) + body
+        self._server.run(
+            "push_plain", job.id, job.queue, record, job.delay, "" if due is None else due, self._server.bell
+        )
 
     def exchange(self, change: Change, claims: Sequence[Claim] = (), durable: bool = False) -> Exchanged:
         heads, records = _encode_jobs(change.jobs)
@@ -104,8 +118,16 @@ class RedisStore(Store):
         return taken
 
     def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
-        names = {"names": list(self._scan("ZSCAN", f"backlogs:{queue}", prefix))} if prefix else {}
-        rows = self._run("read", verb="lanes", queue=queue, prefix=prefix, limit=limit, **names)
+        names = self._scan("HSCAN", f"busy:{queue}", prefix, math.inf)
+        if prefix:
+            names |= self._scan("ZSCAN", f"backlogs:{queue}", prefix)
+        else:
+            names.update(_texts(self._run("read", verb="longest_lanes", queue=queue, limit=limit)))
+        rows = [
+            row
+            for part in _parts(list(names))
+            for row in self._run("read", verb="lanes", queue=queue, names=part)
+        ]
         lanes = [LaneState(_offer(*offer), *rest) for offer, *rest in rows]
         return sorted(lanes, key=lambda lane: (-lane.waiting - lane.offer.running, lane.offer.lane))[:limit]
 
@@ -113,21 +135,25 @@ class RedisStore(Store):
         return bool(self._run("lift", queue=queue, names=list(self._scan("HSCAN", f"lanes:{queue}", prefix))))
 
     def held(self, leases: Mapping[str, str]) -> set[str]:
-        entries = self._run("read", verb="held", ids=list(leases))
+        entries = [
+            entry for part in _parts(list(leases)) for entry in self._run("read", verb="held", ids=part)
+        ]
         return {
             job_id for job_id, entry in zip(leases, entries, strict=True) if _lease(entry) == leases[job_id]
         }
 
     def recover(self, lease_prefix: str, lost: bool = True) -> int:
-        total, more = 0, True
-        while more:
-            count, more = self._run("recover", prefix=lease_prefix, lost=int(lost))
+        total, cursor = 0, b""
+        while cursor != b"0":
+            count, cursor = self._run(
+                "recover", prefix=lease_prefix, lost=int(lost), cursor=cursor.decode() or "0"
+            )
             total += count
         return total
 
     def sweep(self) -> None:
         for _ in range(_SWEEP_STEPS):
-            if not self._run("recover", lost=1)[1]:
+            if self._run("recover", lost=1)[1] == b"0":
                 return
 
     def counts(self) -> dict[str, Counts]:
@@ -140,7 +166,7 @@ class RedisStore(Store):
         }
 
     def page(self, state: State, selection: Selection, cursor: str | None, limit: int) -> Page:
-        given = selection.filters() | {"limit": limit, "state": state}
+        given = selection.filters() | {"limit": min(limit, _MOST_AT_ONCE), "state": state}
         if state == "failed":
             narrowed = structs.replace(selection, since=None) != Selection()
             rows, after = self._run("read", verb="failed", cursor=cursor or "+", narrowed=narrowed, **given)
@@ -172,13 +198,13 @@ class RedisStore(Store):
             return [id_prefix]
         return sorted(self._scan("HSCAN", "jobs", id_prefix, limit))[:limit]
 
-    def _scan(self, command: str, key: str, prefix: str, enough: int = _MOST_AT_ONCE) -> set[str]:
+    def _scan(self, command: str, key: str, prefix: str, enough: float = _MOST_AT_ONCE) -> set[str]:
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
         found: set[str] = set()
         cursor = None
         while cursor != b"0" and len(found) < enough:
             cursor, pairs = self._server.call(
-                command, self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 5000
+                command, self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 2000
             )
             found.update(_texts(pairs[::2]))
         return found
@@ -236,6 +262,17 @@ def _texts(row: list[Any]) -> list[Any]:
     return [value.decode() if isinstance(value, bytes) else value for value in row]
 
 
+def _is_plain(job: NewJob) -> bool:
+    return not (job.lane or job.rules or job.unique_key) and len(job.body.encode()) <= _LARGE
+
+
+def _record_head(job: NewJob, size: int) -> bytes:
+    return (
+        f"{'SL'[size > _LARGE]}\x1f{size}\x1f{job.queue}\x1f{job.lane}\x1f{job.name}\x1f"
+        f"{job.rules or ''}\x1f{job.unique_key or ''}\x1f{'1' * job.until_started}\x1f"
+    ).encode()
+
+
 def _encode_jobs(jobs: Sequence[NewJob]) -> tuple[list[tuple[Any, ...]], list[bytes]]:
     heads = []
     records: list[bytes] = []
@@ -243,18 +280,7 @@ def _encode_jobs(jobs: Sequence[NewJob]) -> tuple[list[tuple[Any, ...]], list[by
         body, rules, key = job.body.encode(), job.rules or "", job.unique_key or ""
         large = len(body) > _LARGE
         heads.append((job.id, job.queue, job.delay, job.at, job.lane, rules, key, large))
-        fields = (
-            "SL"[large],
-            str(len(body)),
-            job.queue,
-            job.lane,
-            job.name,
-            rules,
-            key,
-            "1" * job.until_started,
-            "",
-        )
-        record = "\x1f".join(fields).encode()
+        record = _record_head(job, len(body))
         records += (record, body) if large else (record + body,)
     return heads, records
 

@@ -9,12 +9,13 @@ from jobd.store.redis.server import Server
 
 def read_vitals(server: Server) -> Vitals:
     """Raises ConfigError for a server that can't be trusted with jobs."""
-    server.call("PING")
+    server.call("GET", server.prefix + "format")  # in a Cluster, this leads to the node that has our keys
     facts: dict[str, str] = {}
     with contextlib.suppress(StoreUnavailable):  # hosts and ACLs hide these commands
         facts |= dict(line.partition(":")[::2] for line in server.call("INFO").decode().splitlines())
         for setting in ("appendfsync", "save"):
-            facts[setting] = server.call("CONFIG", "GET", setting)[-1].decode()
+            for value in server.call("CONFIG", "GET", setting)[1:]:
+                facts[setting] = value.decode()
     if int(facts.get("redis_version", "7").partition(".")[0]) < 7:
         raise ConfigError(f"{server.label} runs Redis {facts['redis_version']}, and jobd needs 7 or later")
     # The volatile policies evict only keys with a TTL, and none of ours has one.

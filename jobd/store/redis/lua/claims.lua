@@ -4,40 +4,50 @@ local function new_reply(claim)
   return {{}, {}, {}, {}, {}, bytes = claim.bytes, idle = claim.idle}
 end
 
--- Leases up to `most` ready jobs from the head of a lane. Returns how many, and whether the lane is now empty.
-local function lease_from(reply, lease, queue, lane, most, duration)
-  local key = waiting_key(queue, lane)
-  local head = call('ZRANGE', key, 0, most, 'WITHSCORES')
-  local ids = {}
-  for place = 1, math.min(most, #head / 2) do
-    if tonumber(head[2 * place]) > now then break end
-    ids[place] = head[2 * place - 1]
+-- Leases ready jobs from the heads of a queue's lanes. Each want is {lane, most}, and is given `taken` and `emptied`.
+local function lease_from(reply, lease, queue, wants, duration)
+  local ids, dues, owners, found = {}, {}, {}, 0
+  for _, want in ipairs(wants) do
+    want.key, want.taken = waiting_key(queue, want.lane), 0
+    local head = call('ZRANGE', want.key, '0', text(want.most), 'WITHSCORES')
+    want.seen = #head / 2
+    for place = 1, math.min(want.most, want.seen) do
+      if tonumber(head[2 * place]) > now then break end
+      found = found + 1
+      ids[found], dues[found], owners[found] = head[2 * place - 1], head[2 * place], want
+    end
   end
+
   local records, marks = in_chunks('HMGET', K .. 'jobs', ids), in_chunks('HMGET', K .. 'marks', ids)
-  local prefix = lease .. SEP .. queue .. SEP .. (lane == '' and 'p' or 'l') .. SEP
-  local ends, entries, scored, before, taken = text(now + duration), {}, {}, #reply[1], 0
+  local plain, in_lane = lease .. SEP .. queue .. SEP .. 'p' .. SEP, lease .. SEP .. queue .. SEP .. 'l' .. SEP
+  local ends, entries, scored, laned, before = text(now + duration), {}, {}, {}, #reply[1]
   for place, id in ipairs(ids) do
-    local record, due = records[place], head[2 * place]
+    local record, due, want = records[place], dues[place], owners[place]
     local large = string.byte(record) == 76
     reply.bytes = reply.bytes - (large and tonumber(string.match(record, '%d+')) or #record)
-    if reply.bytes < 0 and before + taken >= math.max(reply.idle, 1) then break end
-    taken = place
+    if reply.bytes < 0 and before + place > math.max(reply.idle, 1) then break end
+    want.taken = want.taken + 1
     reply[1][before + place], reply[2][before + place] = id, due
     reply[3][before + place], reply[4][before + place] = record, marks[place]
     if large then reply[5][#reply[5] + 1] = call('HGET', K .. 'bodies', id) end
-    entries[2 * place - 1], entries[2 * place] = id, prefix .. due
+    entries[2 * place - 1], entries[2 * place] = id, (want.lane == '' and plain or in_lane) .. due
     scored[2 * place - 1], scored[2 * place] = ends, id
+    if want.lane ~= '' then laned[#laned + 1] = id end
   end
-  if taken > 0 then
-    call('ZREMRANGEBYRANK', key, 0, taken - 1)
-    in_chunks('HSET', K .. 'leases', entries)
-    in_chunks('ZADD', K .. 'running:' .. queue, scored)
-    if lane ~= '' then
-      in_chunks('ZREM', K .. 'laned:' .. queue, {unpack(ids, 1, taken)})
-      call('HINCRBY', K .. 'busy:' .. queue, lane, taken)
+  in_chunks('HSET', K .. 'leases', entries)
+  in_chunks('ZADD', K .. 'running:' .. queue, scored)
+  in_chunks('ZREM', K .. 'laned:' .. queue, laned)
+
+  local started, empty = {}, {}
+  for _, want in ipairs(wants) do
+    want.emptied = want.taken == want.seen
+    if want.taken > 0 then
+      if want.emptied then empty[#empty + 1] = want.key else call('ZREMRANGEBYRANK', want.key, '0', text(want.taken - 1)) end
+      if want.lane ~= '' then started[want.lane] = want.taken end
     end
   end
-  return taken, taken == #head / 2
+  if #empty > 0 then call('DEL', unpack(empty)) end
+  count_running(queue, started)
 end
 
 local function next_due(queues)

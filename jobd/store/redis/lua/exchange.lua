@@ -31,9 +31,13 @@ for _, cell in ipairs(request.cells) do
   end
 end
 
+local ended = {}
 for _, record in ipairs(in_chunks('HMGET', K .. 'jobs', in_lanes)) do
-  leave_lane(select(3, split(record, 4)))
+  local _, _, queue, lane = split(record, 4)
+  ended[queue] = ended[queue] or {}
+  ended[queue][lane] = (ended[queue][lane] or 0) - 1
 end
+for queue, changes in pairs(ended) do count_running(queue, changes) end
 for queue, ids in pairs(by_queue) do
   in_chunks('ZREM', K .. 'running:' .. queue, ids)
   count(queue, -#ids)
@@ -81,7 +85,7 @@ for place, claim in ipairs(request.claims) do
   for _, queue in ipairs(claim.queues) do
     local left = claim.limit - #reply[1]
     if left > 0 and reply.bytes >= 0 and not lanes_are_due then
-      lease_from(reply, claim.lease, queue[1], '', left, queue[2])
+      lease_from(reply, claim.lease, queue[1], {{lane = '', most = left}}, queue[2])
     end
   end
   claimed[place] = reply

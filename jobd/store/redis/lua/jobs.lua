@@ -83,7 +83,9 @@ local function insert(jobs)
       local scored = plain[queue]
       scored[#scored + 1], scored[#scored + 2] = text(job.due), job.id
     else
-      wait(job, job.due)
+      local due = text(job.due)
+      call('ZADD', waiting_key(queue, job.lane), due, job.id)
+      later('ZADD', 'laned:' .. queue, due, job.id)
       local lane = touch(queue, job.lane)
       if lane.rules ~= '' and lane.rules ~= job.rules then lane.not_before = lane.held end  -- the old rate's wait ends
       lane.rules = job.rules

@@ -1,4 +1,4 @@
--- Every script starts with this file. All keys begin with KEYS[1], which is jobd:{name}:, so they share one
+-- Scripts with `needs` start with this file. All keys begin with KEYS[1], which is jobd:{name}:, so they share one
 -- Cluster slot. None has a TTL. Fields are joined by the unit separator, written | here.
 --
 -- format            string  the format version
@@ -45,8 +45,10 @@ local function given(value) if value ~= null then return value end end
 local function refuse(what) return redis.error_reply('REFUSED ' .. what) end
 local function waiting_key(queue, lane) return K .. 'waiting:' .. queue .. SEP .. lane end
 
+local patterns = {}
 local function split(joined, count)
-  return string.match(joined, '^' .. string.rep('([^\31]*)\31', count - 1) .. '([^\31]*)')
+  patterns[count] = patterns[count] or '^' .. string.rep('([^\31]*)\31', count - 1) .. '([^\31]*)'
+  return string.match(joined, patterns[count])
 end
 
 -- `unpack` fails near 8,000 values.
@@ -60,8 +62,24 @@ local function in_chunks(command, key, values)
   return replies
 end
 
+-- A command costs far more than one more argument, so loops put their writes off until `flush`.
+-- Two commands on one key may run in either order: give each member to only one of them.
+local put_off = {}
+local function later(command, key, first, second)
+  put_off[command] = put_off[command] or {}
+  local values = put_off[command][key] or {}
+  put_off[command][key], values[#values + 1], values[#values + 2] = values, first, second
+end
+
+local function flush()
+  for command, keys in pairs(put_off) do
+    for key, values in pairs(keys) do in_chunks(command, K .. key, values) end
+  end
+  put_off = {}
+end
+
 local function first_score(key)
-  return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
 end
 
 local function ring(queues)

@@ -2,11 +2,12 @@
 
 local touched, touched_in_order = {}, {}
 
-local function load_lane(queue, name)
+-- `stored` is the lane's entry, from a caller that has read many at once.
+local function load_lane(queue, name, stored)
   local lane = {
     queue = queue, name = name, rules = '', not_before = 0, keep = 0, starts = '', taken = 0, taken_at = 0, held = 0,
   }
-  local stored = call('HGET', K .. 'lanes:' .. queue, name)
+  if stored == nil then stored = call('HGET', K .. 'lanes:' .. queue, name) end
   if stored then
     local rules, not_before, keep, starts, taken, taken_at, held = split(stored, 7)
     lane.stored, lane.rules, lane.starts = true, rules, starts
@@ -17,10 +18,10 @@ local function load_lane(queue, name)
 end
 
 -- A lane that has been forgotten gets its rules back from the job that returns to it.
-local function touch(queue, name, rules)
+local function touch(queue, name, rules, stored)
   local key = queue .. SEP .. name
   if not touched[key] then
-    local lane = load_lane(queue, name)
+    local lane = load_lane(queue, name, stored)
     if rules and rules ~= '' and not lane.stored and not call('ZSCORE', K .. 'pointers:' .. queue, name) then
       lane.rules = rules
     end
@@ -44,27 +45,28 @@ end
 local function settle()
   for _, lane in ipairs(touched_in_order) do
     local queue, name = lane.queue, lane.name
-    local waiting = waiting_key(queue, name)
-    local due = not lane.emptied and first_score(waiting)
+    local head = not lane.emptied and call('ZRANGE', waiting_key(queue, name), '0', '1', 'WITHSCORES')
+    local due = head and tonumber(head[2])
     if due then
       local most = limits(lane.rules)
       -- A full lane is looked at again in a second, in case one of its running jobs dates from before its limit.
       local full = most and running_in(queue, name) >= most
-      call('ZADD', K .. 'pointers:' .. queue, text(math.max(due, lane.not_before, full and now + 1000 or 0)), name)
-      call('ZADD', K .. 'backlogs:' .. queue, call('ZCARD', waiting), name)
+      later('ZADD', 'pointers:' .. queue, text(math.max(due, lane.not_before, full and now + 1000 or 0)), name)
+      later('ZADD', 'backlogs:' .. queue, head[3] and text(call('ZCARD', waiting_key(queue, name))) or '1', name)
     else
-      call('ZREM', K .. 'pointers:' .. queue, name)
-      call('ZREM', K .. 'backlogs:' .. queue, name)
+      later('ZREM', 'pointers:' .. queue, name)
+      later('ZREM', 'backlogs:' .. queue, name)
     end
     if lane.keep > 0 or (due and (lane.rules ~= '' or lane.not_before > 0)) then
-      call('HSET', K .. 'lanes:' .. queue, name, table.concat(
+      later('HSET', 'lanes:' .. queue, name, table.concat(
         {lane.rules, text(lane.not_before), text(lane.keep), lane.starts, lane.taken, text(lane.taken_at),
          text(lane.held)}, SEP))
-      if lane.keep > 0 then call('ZADD', K .. 'kept', text(lane.keep), queue .. SEP .. name) end
+      if lane.keep > 0 then later('ZADD', 'kept', text(lane.keep), queue .. SEP .. name) end
     elseif lane.stored then
-      call('HDEL', K .. 'lanes:' .. queue, name)
+      later('HDEL', 'lanes:' .. queue, name)
     end
   end
+  flush()
   touched, touched_in_order = {}, {}
 end
 
@@ -76,8 +78,16 @@ local function wait(job, due)
   end
 end
 
-local function leave_lane(queue, lane)
-  if call('HINCRBY', K .. 'busy:' .. queue, lane, -1) <= 0 then call('HDEL', K .. 'busy:' .. queue, lane) end
+-- `changes` maps lanes to how many more jobs run in each.
+local function count_running(queue, changes)
+  local key, names = 'busy:' .. queue, {}
+  for name in pairs(changes) do names[#names + 1] = name end
+  for place, before in ipairs(in_chunks('HMGET', K .. key, names)) do
+    local name = names[place]
+    local running = (before or 0) + changes[name]
+    if running > 0 then later('HSET', key, name, text(running)) else later('HDEL', key, name) end
+  end
+  flush()
 end
 
 -- Takes a live job out of wherever it waits or runs, and returns its due time.
@@ -85,7 +95,7 @@ local function detach(job)
   local due
   if call('ZREM', K .. 'running:' .. job.queue, job.id) == 1 then
     due = select(4, split(call('HGET', K .. 'leases', job.id), 4))
-    if job.lane ~= '' then leave_lane(job.queue, job.lane) end
+    if job.lane ~= '' then count_running(job.queue, {[job.lane] = -1}) end
   else
     due = call('ZSCORE', waiting_key(job.queue, job.lane), job.id)
     call('ZREM', waiting_key(job.queue, job.lane), job.id)

@@ -10,12 +10,14 @@ call('HSET', turns, 'lease', request.lease, 'holder', request.holder, 'until', t
 
 local offers = {}
 local vested = call('ZRANGE', K .. 'pointers:' .. queue, '-inf', text(now), 'BYSCORE', 'LIMIT', 0, request.limit, 'WITHSCORES')
-for place = 1, #vested, 2 do
-  local lane, offer = load_lane(queue, vested[place]), {vested[place], tonumber(vested[place + 1])}
-  if lane.rules ~= '' then
+local names = {}
+for place = 1, #vested / 2 do names[place] = vested[2 * place - 1] end
+for place, stored in ipairs(in_chunks('HMGET', K .. 'lanes:' .. queue, names)) do
+  local lane, offer = stored and load_lane(queue, names[place], stored), {names[place], tonumber(vested[2 * place])}
+  if lane and lane.rules ~= '' then
     offer = {offer[1], offer[2], lane.rules, running_in(queue, lane.name), lane.starts, lane.taken, lane.taken_at}
   end
-  offers[#offers + 1] = offer
+  offers[place] = offer
 end
 local plain = first_score(waiting_key(queue, ''))
 if plain and plain <= now then offers[#offers + 1] = {'', math.max(plain, tonumber(turn[3]) or 0)} end

@@ -55,7 +55,7 @@ end
 -- Looks at a bounded number of jobs, so a page may come back short.
 function verbs.failed()
   local rows, since = {}, '[' .. string.format('%014d', request.since)
-  local window = math.max(request.limit, request.narrowed and 1000 or 0)
+  local window = math.max(request.limit, request.narrowed and 500 or 0)
   local members = call('ZRANGE', K .. 'failed', request.cursor, since, 'BYLEX', 'REV', 'LIMIT', 0, window)
   for _, member in ipairs(members) do
     local job = load_job(string.sub(member, 15))
@@ -115,22 +115,21 @@ function verbs.groups()
   return rows
 end
 
--- The lanes that may be among the busiest, or with `names` just those, as `LaneState` orders its fields.
+-- As `LaneState` orders its fields.
 function verbs.lanes()
-  local queue, rows, seen = request.queue, {}, {}
-  local names = request.names or call('ZRANGE', K .. 'backlogs:' .. queue, 0, request.limit - 1, 'REV')
-  for _, name in ipairs(call('HKEYS', K .. 'busy:' .. queue)) do names[#names + 1] = name end
-  for _, name in ipairs(names) do
-    if not seen[name] and starts_with(name, request.prefix) then
-      seen[name] = true
-      local lane, waiting = load_lane(queue, name), waiting_key(queue, name)
-      rows[#rows + 1] = {
-        {name, 0, lane.rules, running_in(queue, name), lane.starts, lane.taken, lane.taken_at},
-        call('ZCARD', waiting), first_score(waiting) or false, lane.not_before,
-      }
-    end
+  local queue, rows = request.queue, {}
+  for place, name in ipairs(request.names) do
+    local lane, waiting = load_lane(queue, name), waiting_key(queue, name)
+    rows[place] = {
+      {name, 0, lane.rules, running_in(queue, name), lane.starts, lane.taken, lane.taken_at},
+      call('ZCARD', waiting), first_score(waiting) or false, lane.not_before,
+    }
   end
   return rows
+end
+
+function verbs.longest_lanes()
+  return call('ZRANGE', K .. 'backlogs:' .. request.queue, 0, request.limit - 1, 'REV')
 end
 
 function verbs.cells()

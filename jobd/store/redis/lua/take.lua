@@ -7,15 +7,24 @@ if turn[1] ~= request.lease or tonumber(turn[2]) <= now then return refuse('') e
 
 local reply = new_reply(claim)
 -- Each grant is {lane, count, not before, starts}.
-for _, grant in ipairs(request.grants) do
-  local taken, emptied = 0, false
-  if grant[2] > 0 and (grant[1] == '' or touch(queue, grant[1]).not_before <= now) then  -- held since the peek?
-    taken, emptied = lease_from(reply, claim.lease, queue, grant[1], grant[2], claim.queues[1][2])
+local names, lanes, wants, want_at = {}, {}, {}, {}
+for place, grant in ipairs(request.grants) do names[place] = grant[1] end
+for place, stored in ipairs(in_chunks('HMGET', K .. 'lanes:' .. queue, names)) do
+  local name, most = names[place], request.grants[place][2]
+  lanes[place] = name ~= '' and touch(queue, name, nil, stored)
+  if most > 0 and (name == '' or lanes[place].not_before <= now) then  -- held since the peek?
+    want_at[place] = {lane = name, most = most}
+    wants[#wants + 1] = want_at[place]
   end
-  if grant[1] == '' then
-    if grant[2] > 0 then call('HSET', turns, 'plain', text(now)) end
+end
+lease_from(reply, claim.lease, queue, wants, claim.queues[1][2])
+
+for place, grant in ipairs(request.grants) do
+  local lane, want = lanes[place], want_at[place]
+  if not lane then
+    if want then call('HSET', turns, 'plain', text(now)) end
   else
-    local lane = touch(queue, grant[1])
+    local taken, emptied = want and want.taken or 0, want and want.emptied
     local _, _, window = limits(lane.rules)
     lane.emptied, lane.taken, lane.taken_at = emptied, taken, now
     lane.not_before = math.max(lane.not_before, grant[3] or 0, taken > 0 and now or 0)
