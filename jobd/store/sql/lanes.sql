@@ -118,7 +118,7 @@ SELECT lane, vests_at, rules,
     CASE WHEN rules IS NULL THEN 0 ELSE
         (SELECT count(*) FROM $jobs WHERE state = $running AND queue = :queue AND lane = it.lane) END,
     starts, taken, taken_at
-FROM $lanes AS it WHERE queue = :queue AND vests_at <= $now
+FROM $lanes AS it WHERE queue = :queue AND vests_at <= $now $and_unmarked
 ORDER BY vests_at LIMIT (SELECT CASE WHEN lease = :lease THEN :limit ELSE 0 END FROM $turns WHERE queue = :queue);
 
 -- name: check_queue_lease

@@ -14,6 +14,7 @@ from jobd.store.connection import Shared
 from jobd.store.contract import ATTENTION, DEADLINE, Clock, Vitals, check_format, refusal
 from jobd.store.sql.database import TABLES, Database, Mode, Rows, Step, load_statements
 from jobd.store.sql.postgres_link import Link
+from jobd.store.sql.postgres_plans import keys_first
 from jobd.store.urls import label_of, without_password
 
 _WORDS = {
@@ -25,14 +26,17 @@ _WORDS = {
     "greatest": "greatest",
     "body": "convert_to(body, 'UTF8')",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
+    "and_unmarked": "AND vests_at <> -1",
     "vacuum": "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, "
     "autovacuum_vacuum_cost_delay = 0",
 }
-_NOW = b"(SELECT CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS bigint))"
+_NOW = b"CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS bigint)"
 # A queue's statistics are always out of date, so the planner is held to the indexes.
 _SETTINGS = [
     b"SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
     b"SET LOCAL statement_timeout = %d" % (DEADLINE * 1000),
+    # Rows are sent before the commit, so a client that stops reading many is cut off, and its locks freed.
+    b"SET LOCAL tcp_user_timeout = 2000",
     *(
         b"SET LOCAL %s = off" % name
         for name in b"jit enable_seqscan enable_bitmapscan enable_hashjoin enable_mergejoin".split()
@@ -42,6 +46,7 @@ _SETTINGS = [
 _NEED_NO_LOCK = {"insert", "claim", "delete_done", "next_due", "now"}
 _NOTIFY_GAP = 0.01
 _PING_AFTER = 5
+_POOLER_POLL = 0.05
 
 
 class Postgres(Database):
@@ -55,20 +60,31 @@ class Postgres(Database):
         self._text = load_statements(
             "postgres", _WORDS | names | {"schema": schema, "schema_name": self._channel}
         )
-        self._parts = {name: re.split(rb":([a-z_]+)", sql.encode()) for name, sql in self._text.items()}
+        self._parts = {
+            name: re.split(rb":([a-z_]+)", keys_first(sql).encode()) for name, sql in self._text.items()
+        }
+        self._parts["insert"] = self._parts["call_insert"]
         self._refuse = names["refuse"].encode()
         self._link = Shared(lambda: Link(address.url), Link.is_usable, self.label, patience)
         self._notified_at: dict[str, float] = {}
 
     def migrate(self) -> None:
         with self._errors(), self._link as link:
-            steps = [Step("lock", {}), Step("create", {"schema": self._text["schema"]})]
+            insert = self._text["insert"].replace(":jobs", "$1").replace(":now", "$2")
+            steps = [Step("lock", {}), Step("create", {"schema": self._text["schema"], "insert": insert})]
             self._send(link, steps, _SETTINGS[:1])
             self._check(link)
 
     def vitals(self) -> Vitals:
         with self._errors(), self._link as link:
-            [[(size, fsync, synchronous_commit, autovacuum)]] = self._send(link, [Step("vitals", {})], [])
+            [[(size, fsync, synchronous_commit, autovacuum, encoding)]] = self._send(
+                link, [Step("vitals", {})], []
+            )
+        if encoding != "UTF8":
+            raise ConfigError(
+                f"{self.label} has the encoding {encoding}, which can't hold every job. "
+                "Use a database made with ENCODING 'UTF8'"
+            )
         risks = [
             f"PostgreSQL has {setting} off, so {effect}"
             for setting, value, effect in (
@@ -98,7 +114,7 @@ class Postgres(Database):
     def listen(self, listener: str) -> Iterator[set[str]]:
         with self._errors(), contextlib.closing(Link(self._address.url)) as link:
             if not link.is_direct(time.monotonic() + DEADLINE):
-                raise StoreUnavailable(f"{self.label}: notifications don't pass through a pooler")
+                yield from self._watch_sizes(link)
             link.send(b'LISTEN "%s"' % self._channel.encode(), time.monotonic() + DEADLINE)
             yield set()
             echo: set[str] = set()
@@ -113,6 +129,20 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._link.close()
+
+    def _watch_sizes(self, link: Link) -> Iterator[set[str]]:
+        """Stands in for notifications, which don't pass through a pooler."""
+
+        def stamps() -> set[tuple[str, int]]:
+            return set(link.send(self._text["stamps"].encode(), time.monotonic() + DEADLINE)[0])
+
+        seen = stamps()
+        yield set()
+        while True:
+            time.sleep(_POOLER_POLL)
+            before, seen = seen, stamps()
+            if changed := {queue for queue, _ in seen - before}:
+                yield changed
 
     def _notify(self, queues: Sequence[str]) -> list[Step]:
         """Throttled: all commits that notify queue up on one lock for the whole server."""
@@ -151,6 +181,11 @@ class Postgres(Database):
             yield
         except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
             check_format(None, self.label, self._address.name)
+        except psycopg.errors.InsufficientPrivilege as error:
+            raise ConfigError(
+                f"{self.label}: {error.diag.message_primary}. "
+                f'Let this role own the schema "{self._channel}", or create it'
+            ) from None
         except (psycopg.Error, OSError) as error:
             if getattr(error, "sqlstate", None) == "JD001":
                 raise refusal(getattr(error, "diag").message_primary or "") from None  # noqa: B009

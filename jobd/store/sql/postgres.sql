@@ -88,9 +88,10 @@ CREATE TABLE $lanes (
     starts text,
     taken bigint NOT NULL DEFAULT 0,
     taken_at bigint NOT NULL DEFAULT 0,
-    PRIMARY KEY (queue, lane)
+    PRIMARY KEY (lane, queue)
 ) WITH ($vacuum);
-CREATE INDEX lanes_in_order ON $lanes (queue, vests_at);
+-- No two of these can serve one statement, so no estimate can make the planner walk a whole queue.
+CREATE INDEX lanes_in_order ON $lanes (queue, vests_at) WHERE vests_at <> -1;
 CREATE INDEX lanes_marked ON $lanes (vests_at) WHERE vests_at = -1;
 CREATE INDEX lanes_kept ON $lanes (keep_until) WHERE keep_until IS NOT NULL;
 
@@ -116,8 +117,18 @@ DO $$create$$ BEGIN
     END IF;
     IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '$schema_name' AND tablename = 'format') THEN
         EXECUTE :schema;
+        -- A function keeps its plan, as a prepared statement would, and no pooler minds.
+        EXECUTE format('CREATE FUNCTION $schema.insert_jobs(jsonb, bigint) RETURNS void LANGUAGE plpgsql AS %L',
+            'BEGIN ' || :insert || '; END');
     END IF;
 END $$create$$;
+
+-- name: call_insert
+SELECT $schema.insert_jobs(:jobs, $now);
+
+-- name: stamps
+-- A queue's stamp changes whenever a job enters or leaves it.
+SELECT queue, sum(CAST(CAST(xmin AS text) AS bigint)) FROM $sizes GROUP BY queue;
 
 -- name: lock
 SELECT pg_advisory_xact_lock(hashtext('jobd'), hashtext('$schema_name'));
@@ -127,7 +138,7 @@ SELECT pg_notify('$schema_name', :queues);
 
 -- name: vitals
 SELECT CAST(sum(pg_total_relation_size(oid)) AS bigint), current_setting('fsync'), current_setting('synchronous_commit'),
-    current_setting('autovacuum')
+    current_setting('autovacuum'), current_setting('server_encoding')
 FROM pg_class WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = '$schema_name');
 
 -- name: claim
@@ -139,7 +150,8 @@ WITH head AS MATERIALIZED (
         ORDER BY due_at, seq LIMIT :limit FOR UPDATE SKIP LOCKED) AS job
     WHERE NOT EXISTS (
         SELECT FROM json_object_keys(:queues) AS name, LATERAL (
-            SELECT FROM $lanes WHERE queue = name AND vests_at <= $now ORDER BY vests_at LIMIT 1) AS vested)
+            SELECT FROM $lanes WHERE queue = name AND vests_at <= $now $and_unmarked
+            ORDER BY vests_at LIMIT 1) AS vested)
     LIMIT :limit
 )
 UPDATE $jobs AS job SET state = $running, lease = :lease, lease_until = $now + chosen.duration

@@ -1,18 +1,41 @@
 """A PostgreSQL connection whose every call has a deadline, which psycopg's own calls don't."""
 
+import contextlib
+import re
 import select
 import time
-from typing import Any
 
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
+from psycopg.conninfo import conninfo_to_dict
 
-Rows = list[tuple[Any, ...]]
+from jobd.store.sql.database import Rows
+
+_JSON_ESCAPE = re.compile(r"\\(?:\\|u0000)")
+
+
+def _check_url(url: str) -> None:
+    """libpq quotes what it can't parse, and takes the rest of a password after @ or / for a host or path."""
+    with contextlib.suppress(psycopg.ProgrammingError, UnicodeError):
+        parts = conninfo_to_dict(url)
+        if not any("@" in str(parts.get(key)) for key in ("host", "port", "dbname")):
+            return
+    raise psycopg.ProgrammingError(
+        "the URL is malformed. Check its options, and percent-encode any of @ / ? % in its password"
+    )
+
+
+def _without_nul(text: str) -> str:
+    """Neither text nor jsonb can hold NUL, be it bare or a JSON escape."""
+    if text.startswith(("[", "{")) and "\\u0000" in text:
+        text = _JSON_ESCAPE.sub(lambda escape: escape[0].replace("u0000", "ufffd"), text)
+    return text.replace("\0", "\ufffd")
 
 
 class Link:
     def __init__(self, url: str) -> None:
+        _check_url(url)
         self._connection = psycopg.connect(
             url, autocommit=True, connect_timeout=2, client_encoding="UTF8", fallback_application_name="jobd"
         )
@@ -22,7 +45,7 @@ class Link:
 
     def literal(self, value: str | int | None) -> bytes:
         if isinstance(value, str):
-            return self._escape(value.encode())
+            return self._escape(_without_nul(value).encode())
         return b"NULL" if value is None else b"(%d)" % value
 
     def send(self, message: bytes, deadline: float) -> list[Rows]:

@@ -24,6 +24,7 @@ _WORDS = {
     "refuse": "refuse",
     "body": "CAST(body AS BLOB)",  # so that a damaged one fails its job, not the query
     "skip_locked": "",
+    "and_unmarked": "",
     "json": "",
     "greatest": "max",
 }

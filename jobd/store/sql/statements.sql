@@ -37,11 +37,11 @@ FROM $rows(:moves) AS given WHERE job.id = given.value->>0 AND job.lease = given
 -- name: next_due
 SELECT value,
     (SELECT min(due_at) FROM $jobs WHERE state = $waiting AND queue = value AND lane = ''),
-    (SELECT min(vests_at) FROM $lanes WHERE queue = value)
+    (SELECT min(vests_at) FROM $lanes WHERE queue = value $and_unmarked)
 FROM $texts(:queues);
 
 -- name: held
-SELECT id FROM $jobs WHERE (id, lease) IN (SELECT key, value FROM $pairs(:leases));
+SELECT job.id FROM $pairs(:leases) AS given CROSS JOIN $jobs AS job WHERE job.id = given.key AND job.lease = given.value;
 
 -- name: recover
 -- The lease stays on the row: a late outcome is still welcome until another claim replaces it.
