@@ -123,3 +123,8 @@ class Postgres(Server):
             "",
             *self.options,
         ]
+
+
+def durable_server(kind):
+    """One that keeps every acknowledged write through a crash."""
+    return Redis("--appendonly", "yes", "--appendfsync", "always") if kind == "redis" else Postgres()
