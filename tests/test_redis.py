@@ -259,3 +259,14 @@ def test_a_daemon_outlives_a_flush_and_a_restart(app_at):
 def test_a_missing_extra_names_the_library(app_at, redis_server):
     source = "import sys; sys.modules['redis'] = None; jobs.plain.dispatch(1)"
     assert "pip install 'redis[hiredis]'" in app_at(redis_server.url).python(source, code=1).stderr
+
+
+def test_recovery_goes_on_past_one_scripts_share():
+    with Redis() as server, store_at(server.url) as store:
+        store.migrate()
+        store.push([NewJob(str(number), "mail", "send", "{}") for number in range(1800)], {})
+        for holder in ("dead.", "alive."):
+            store.exchange(Change(), [Claim(ItemLease.new("mail", holder, 60_000), {"mail": 60_000}, 900, 0)])
+        assert store.recover("dead.") == 900
+        assert store.recover("dead.") == 0
+        assert store.counts()["mail"].running == 900

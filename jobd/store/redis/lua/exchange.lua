@@ -54,14 +54,14 @@ for _, move in ipairs(request.moves) do
   local lost, _, progress, history = load_marks(job.id)
   progress, history = given(move[4]) or progress, given(move[5]) or history
   if lost ~= '0' or progress ~= '' or history ~= '' then
-    call('HSET', K .. 'marks', job.id, table.concat({lost, progress ~= '' and '1' or '', progress, history}, SEP))
+    later('HSET', 'marks', job.id, table.concat({lost, progress ~= '' and '1' or '', progress, history}, SEP))
   end
   if reason then
     local group = table.concat({job.queue, job.name, move[8]}, SEP)
-    call('HSET', K .. 'failures', job.id, table.concat({text(now), reason, move[8], given(move[7]) or ''}, SEP))
-    call('ZADD', K .. 'failed', 0, string.format('%014d', now) .. job.id)
-    call('ZADD', K .. 'group:' .. group, text(now), job.id)
-    call('ZINCRBY', K .. 'groups', 1, group)
+    later('HSET', 'failures', job.id, table.concat({text(now), reason, move[8], given(move[7]) or ''}, SEP))
+    later('ZADD', 'failed', '0', string.format('%014d', now) .. job.id)
+    later('ZADD', 'group:' .. group, text(now), job.id)
+    call('ZINCRBY', K .. 'groups', '1', group)
     free_key(job)
     count(job.queue, -1, 1)
   elseif delay and job.lane ~= '' and (move[9] or select(2, limits(job.rules))) then
@@ -73,6 +73,7 @@ for _, move in ipairs(request.moves) do
     wait(job, delay and now + delay or due)
   end
 end
+flush()
 insert((choose(request.jobs)))
 
 local claimed, asked = {}, {}

@@ -33,8 +33,8 @@ local function free_key(job)
 end
 
 local function count(queue, live, failed)
-  call('HINCRBY', K .. 'sizes', queue, live)
-  if failed then call('HINCRBY', K .. 'sizes', '!' .. queue, failed) end
+  call('HINCRBY', K .. 'sizes', queue, text(live))
+  if failed then call('HINCRBY', K .. 'sizes', '!' .. queue, text(failed)) end
 end
 
 local function erase(job)
@@ -53,8 +53,10 @@ end
 -- Each is {id, queue, delay, at, lane, rules, unique key, whether it is large}; its record, and then any
 -- large body, is next in ARGV. Leaves out those that are already here, and the twins of a key's holder.
 local function choose(news)
-  local chosen, holders, place = {}, {}, 2
-  for _, new in ipairs(news) do
+  local chosen, holders, ids, place = {}, {}, {}, 2
+  for at, new in ipairs(news) do ids[at] = new[1] end
+  local here = in_chunks('HMGET', K .. 'jobs', ids)
+  for at, new in ipairs(news) do
     local job = {id = new[1], queue = new[2], lane = new[5], rules = new[6], key = new[7], record = ARGV[place]}
     job.due, job.body = given(new[4]) or now + new[3], new[8] and ARGV[place + 1]
     if select(2, limits(job.rules)) then job.due = math.max(job.due, now) end  -- ordered: no overtaking
@@ -65,16 +67,19 @@ local function choose(news)
       holders[#holders + 1], holders[#holders + 2] = job.key, holder or job.id
     end
     if twin then job.due = job.due + PARKED end
-    if not holder and call('HEXISTS', K .. 'jobs', job.id) == 0 then chosen[#chosen + 1] = job end
+    if not holder and not here[at] then chosen[#chosen + 1] = job end
   end
   return chosen, holders
 end
 
 local function insert(jobs)
-  local records, plain, sizes, queues = {}, {}, {}, {}
+  local records, plain, sizes, queues, has_entries = {}, {}, {}, {}, {}
   for _, job in ipairs(jobs) do
     local queue = job.queue
-    if not sizes[queue] then sizes[queue], plain[queue], queues[#queues + 1] = 0, {}, queue end
+    if not sizes[queue] then
+      sizes[queue], plain[queue], queues[#queues + 1] = 0, {}, queue
+      has_entries[queue] = call('EXISTS', K .. 'lanes:' .. queue) == 1
+    end
     sizes[queue] = sizes[queue] + 1
     records[#records + 1], records[#records + 2] = job.id, job.record
     if job.body then call('HSET', K .. 'bodies', job.id, job.body) end
@@ -86,7 +91,7 @@ local function insert(jobs)
       local due = text(job.due)
       call('ZADD', waiting_key(queue, job.lane), due, job.id)
       later('ZADD', 'laned:' .. queue, due, job.id)
-      local lane = touch(queue, job.lane)
+      local lane = touch(queue, job.lane, nil, has_entries[queue] and nil)  -- false spares the lookup
       if lane.rules ~= '' and lane.rules ~= job.rules then lane.not_before = lane.held end  -- the old rate's wait ends
       lane.rules = job.rules
     end

@@ -13,7 +13,7 @@ for place, stored in ipairs(in_chunks('HMGET', K .. 'lanes:' .. queue, names)) d
   local name, most = names[place], request.grants[place][2]
   lanes[place] = name ~= '' and touch(queue, name, nil, stored)
   if most > 0 and (name == '' or lanes[place].not_before <= now) then  -- held since the peek?
-    want_at[place] = {lane = name, most = most}
+    want_at[place] = {lane = name, most = most, key = '', seen = 0, taken = 0}  -- sized once
     wants[#wants + 1] = want_at[place]
   end
 end
