@@ -43,6 +43,8 @@ real = time.time_ns
 time.time_ns = lambda: real() + {seconds} * 10**9
 time.time = lambda: time.time_ns() / 1e9
 """
+# For slow tests of what the daemon does the same way with any store.
+on_one_server = pytest.mark.parametrize("server", ["redis"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=["redis", "postgres"])
@@ -139,7 +141,7 @@ def test_a_lost_bell_costs_at_most_the_poll(app, proxy):
     assert started_at - dispatched_at < 2  # the poll, and as much again for a loaded machine
 
 
-@pytest.mark.parametrize("server", ["redis"], indirect=True)  # the wait is the daemon's own
+@on_one_server
 def test_a_drained_daemon_gives_up_on_the_store_after_five_seconds(app, proxy):
     daemon = app.start()
     job = app.dispatch("hold", "gate")
@@ -155,6 +157,7 @@ def test_a_drained_daemon_gives_up_on_the_store_after_five_seconds(app, proxy):
     assert app.show(job)["state"] == "running"
 
 
+@on_one_server
 def test_a_claim_that_arrives_after_it_was_given_up_does_not_strand_its_job(app, proxy):
     app.configure({"processes": 1}, retry_after="1h")
     proxy.hold("/default/")  # part of a lease's id
@@ -168,6 +171,7 @@ def test_a_claim_that_arrives_after_it_was_given_up_does_not_strand_its_job(app,
     app.wait_succeeded(job)
 
 
+@on_one_server
 def test_a_recovery_that_arrives_late_takes_no_running_job(app, proxy):
     app.configure({"processes": 1}, retry_after="1h")
     daemon = app.start()

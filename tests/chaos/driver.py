@@ -96,12 +96,16 @@ class _Fleet:
             daemon.wait_running()
         under_load = 0
         for turn, fault in enumerate(faults):
+            host = self.chance.choice(self.hosts)
+            # Reading the log takes time, in which the burst could be over.
+            workers = until(host.daemons[-1].wait_running().worker_pids)
+            worker = workers[self.chance.randrange(plan.workers) % len(workers)]
             burst = range(plan.jobs * turn // plan.faults, plan.jobs * (turn + 1) // plan.faults)
             slow = burst[-2 * plan.daemons * plan.workers :]  # so that the fault finds the workers busy
             self.producer.client.dispatch_many(self.producer.call("work", n, n in slow) for n in burst)
             time.sleep(self.chance.uniform(0, 0.02))
             under_load += bool(self.producer.count("ready", "running"))
-            self._inflict(fault, self.chance.choice(self.hosts), self.chance.uniform(0, plan.longest_fault))
+            self._inflict(fault, host, worker, self.chance.uniform(0, plan.longest_fault))
         self.producer.wait_drained(60 + plan.jobs / 1000)
         daemons = [daemon for host in self.hosts for daemon in host.daemons]
         watched = ("store_unavailable", "jobs_recovered", "outcome_refused", "job_will_retry")
@@ -115,12 +119,11 @@ class _Fleet:
             **audit(self.producer, plan.jobs),
         )
 
-    def _inflict(self, fault, host, seconds):
+    def _inflict(self, fault, host, worker, seconds):
         if fault in STORE_FAULTS:
             return self._interrupt_store(fault, seconds)
-        daemon, place = host.daemons[-1], self.chance.randrange(self.plan.workers)
-        workers = until(daemon.wait_running().worker_pids)
-        pid = daemon.pid if fault.endswith("daemon") else workers[place % len(workers)]
+        daemon = host.daemons[-1]
+        pid = daemon.pid if fault.endswith("daemon") else worker
         with contextlib.suppress(ProcessLookupError):
             if fault == "kill_daemon":
                 daemon.kill()
