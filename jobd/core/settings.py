@@ -17,6 +17,9 @@ class StoreAddress(Struct, frozen=True):
     """With its password, so never shown. The default store is spelt out: `sqlite:///<state_dir>/jobd.db`."""
     name: str = "jobd"
 
+    def __repr__(self) -> str:
+        return f"StoreAddress({self.url.partition(':')[0]}://…, {self.name!r})"
+
 
 class QueueLimits(Struct, frozen=True):
     """What dispatch needs to know of a queue."""

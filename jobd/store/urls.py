@@ -19,5 +19,8 @@ def without_password(text: str, url: str) -> str:
     spelt = [parts["password"] or "" if parts else "", *re.findall(r"password=([^&]*)", url)]
     passwords = {read(password) for password in spelt if password for read in (str, unquote, unquote_plus)}
     for password in sorted(passwords, key=len, reverse=True):  # one may be part of another
-        text = text.replace(password, MASK)
+        # Masking a short one inside other words would spell it out.
+        text = re.sub(
+            rf"(?<!\w){re.escape(password)}(?!\w)" if len(password) < 6 else re.escape(password), MASK, text
+        )
     return " ".join(text.split())

@@ -16,6 +16,7 @@ def read_vitals(server: Server) -> Vitals:
         for setting in ("appendfsync", "save"):
             for value in server.call("CONFIG", "GET", setting)[1:]:
                 facts[setting] = value.decode()
+    server.call("PING")  # a command that is hidden, then, and not a server that has gone
     if int(facts.get("redis_version", "7").partition(".")[0]) < 7:
         raise ConfigError(f"{server.label} runs Redis {facts['redis_version']}, and jobd needs 7 or later")
     # The volatile policies evict only keys with a TTL, and none of ours has one.

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 
@@ -47,6 +48,8 @@ _NEED_NO_LOCK = {"insert", "claim", "delete_done", "next_due", "now"}
 _NOTIFY_GAP = 0.01
 _PING_AFTER = 5
 _POOLER_POLL = 0.05
+_VACUUM_AFTER = 100_000
+_VACUUM_WITHIN = 600
 
 
 class Postgres(Database):
@@ -54,6 +57,7 @@ class Postgres(Database):
         self.label = label_of(address.url)
         self._address = address
         self._clock = clock
+        self._patience = patience
         self._channel = f"jobd_{address.name}"
         schema = f'"{self._channel}"'
         names = {table: f"{schema}.{table}" for table in (*TABLES, "refuse")}
@@ -65,10 +69,20 @@ class Postgres(Database):
         }
         self._parts["insert"] = self._parts["call_insert"]
         self._refuse = names["refuse"].encode()
-        self._link = Shared(lambda: Link(address.url), Link.is_usable, self.label, patience)
+        self._link: Shared[Link] = Shared(self._connect, Link.is_usable, self.label, patience)
+        self._dead_rows = 0
+        self._vacuum: threading.Thread | None = None
         self._notified_at: dict[str, float] = {}
 
+    def _connect(self) -> Link:
+        """A dead first host takes 2 s to pass over, which may be more than the daemon's patience."""
+        if "," not in self.label:
+            return Link(self._address.url, self._link.time_left())
+        self._link.deadline += DEADLINE - self._patience
+        return Link(self._address.url, self._link.time_left())
+
     def migrate(self) -> None:
+        self.vitals()
         with self._errors(), self._link as link:
             insert = self._text["insert"].replace(":jobs", "$1").replace(":now", "$2")
             steps = [Step("lock", {}), Step("create", {"schema": self._text["schema"], "insert": insert})]
@@ -103,16 +117,30 @@ class Postgres(Database):
         with self._errors(), self._link as link:
             if not link.checked:
                 self._check(link)
-            settings = _SETTINGS[:2] if names == {"insert"} else _SETTINGS
+            settings = _SETTINGS
+            if names == {"insert"}:  # it waits for no lock, and its plan is kept
+                settings = [] if link.reads_committed else _SETTINGS[:1]
             results = self._send(link, [*lock, *steps, *self._notify(ring)], settings)
+        self._dead_rows += sum(step.touches or 0 for step in steps)
+        if self._dead_rows > _VACUUM_AFTER and not (self._vacuum and self._vacuum.is_alive()):
+            self._dead_rows, self._vacuum = 0, threading.Thread(target=self._run_vacuum, daemon=True)
+            self._vacuum.start()
         return results[len(lock) :][: len(steps)]
+
+    def _run_vacuum(self) -> None:
+        """Autovacuum comes by once a minute, and meanwhile every claim steps over the finished jobs."""
+        with (
+            contextlib.suppress(psycopg.Error, OSError),
+            contextlib.closing(Link(self._address.url, DEADLINE)) as link,
+        ):
+            link.send(self._text["vacuum"].encode(), time.monotonic() + _VACUUM_WITHIN)
 
     def ring(self, queues: Sequence[str]) -> None:
         with contextlib.suppress(StoreUnavailable, ConfigError):
             self.run("read", [], queues) if queues else None
 
     def listen(self, listener: str) -> Iterator[set[str]]:
-        with self._errors(), contextlib.closing(Link(self._address.url)) as link:
+        with self._errors(), contextlib.closing(Link(self._address.url, DEADLINE)) as link:
             if not link.is_direct(time.monotonic() + DEADLINE):
                 yield from self._watch_sizes(link)
             link.send(b'LISTEN "%s"' % self._channel.encode(), time.monotonic() + DEADLINE)
@@ -157,7 +185,8 @@ class Postgres(Database):
 
     def _check(self, link: Link) -> None:
         check_format(self._send(link, [Step("format", {})], [])[0][0][0], self.label, self._address.name)
-        link.checked = True
+        [[(isolation,)]] = link.send(b"SHOW default_transaction_isolation", self._link.deadline)
+        link.checked, link.reads_committed = True, isolation == "read committed"
 
     def _send(self, link: Link, steps: Sequence[Step], settings: list[bytes]) -> list[Rows]:
         now = link.literal(self._clock()) if self._clock else _NOW
@@ -189,7 +218,6 @@ class Postgres(Database):
         except (psycopg.Error, OSError) as error:
             if getattr(error, "sqlstate", None) == "JD001":
                 raise refusal(getattr(error, "diag").message_primary or "") from None  # noqa: B009
-            self.close()  # a failover may have made this server a standby
             text = f"{self.label}: {without_password(str(error), self._address.url)}"
             raise (ConfigError if type(error) is psycopg.ProgrammingError else StoreUnavailable)(
                 text

@@ -130,6 +130,9 @@ SELECT $schema.insert_jobs(:jobs, $now);
 -- A queue's stamp changes whenever a job enters or leaves it.
 SELECT queue, sum(CAST(CAST(xmin AS text) AS bigint)) FROM $sizes GROUP BY queue;
 
+-- name: vacuum
+VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) $jobs, $lanes;
+
 -- name: lock
 SELECT pg_advisory_xact_lock(hashtext('jobd'), hashtext('$schema_name'));
 

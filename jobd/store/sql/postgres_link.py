@@ -3,7 +3,9 @@
 import contextlib
 import re
 import select
+import threading
 import time
+from concurrent.futures import Future, InvalidStateError, wait
 
 import psycopg
 from psycopg import pq
@@ -33,15 +35,37 @@ def _without_nul(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
+def _connect(url: str, timeout: float) -> psycopg.Connection[Any]:
+    """On a thread: psycopg's own limit is at least 2 s, for each host, and leaves out looking up their names."""
+    outcome: Future[psycopg.Connection[Any]] = Future()
+
+    def connect() -> None:
+        options = {"connect_timeout": 2, "client_encoding": "UTF8", "fallback_application_name": "jobd"}
+        try:
+            connection = psycopg.connect(url, autocommit=True, **options)  # type: ignore[arg-type]
+        except Exception as error:
+            with contextlib.suppress(InvalidStateError):
+                outcome.set_exception(error)
+            return
+        try:
+            outcome.set_result(connection)
+        except InvalidStateError:
+            connection.close()
+
+    threading.Thread(target=connect, daemon=True).start()
+    wait([outcome], timeout)
+    if outcome.cancel():
+        raise TimeoutError("connecting took too long")
+    return outcome.result()
+
+
 class Link:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timeout: float) -> None:
         _check_url(url)
-        self._connection = psycopg.connect(
-            url, autocommit=True, connect_timeout=2, client_encoding="UTF8", fallback_application_name="jobd"
-        )
+        self._connection = _connect(url, timeout)
         self._pq = self._connection.pgconn
         self._escape = pq.Escaping(self._pq).escape_literal
-        self.checked = False
+        self.checked = self.reads_committed = False
 
     def literal(self, value: str | int | None) -> bytes:
         if isinstance(value, str):
@@ -67,6 +91,10 @@ class Link:
             self.close()
             raise
         if failure:
+            if (
+                failure.sqlstate != "JD001"
+            ):  # not a guard of ours; a failover may have made this server a standby
+                self.close()
             raise failure
         return results
 
