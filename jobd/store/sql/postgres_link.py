@@ -6,6 +6,7 @@ import select
 import threading
 import time
 from concurrent.futures import Future, InvalidStateError, wait
+from typing import Any
 
 import psycopg
 from psycopg import pq
@@ -36,7 +37,7 @@ def _without_nul(text: str) -> str:
 
 
 def _connect(url: str, timeout: float) -> psycopg.Connection[Any]:
-    """On a thread: psycopg's own limit is at least 2 s, for each host, and leaves out looking up their names."""
+    """On a thread: psycopg waits at least 2 s for each host, and for ever to look up its name."""
     outcome: Future[psycopg.Connection[Any]] = Future()
 
     def connect() -> None:
