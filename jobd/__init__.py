@@ -2,6 +2,10 @@
 
 from jobd.client.calls import Call, dispatch_many, ref
 from jobd.client.client import Client, configure
+from jobd.client.batches import BatchProgress, find_batch
+from jobd.client.holding import transaction
+from jobd.client.results import result
+from jobd.client.workflows import Batch, Chain, batch, chain
 from jobd.client.hooks import middleware, on_worker_start, on_worker_stop
 from jobd.client.jobs import Job, job, on_failure
 from jobd.client.run import Run, current
@@ -10,6 +14,9 @@ from jobd.core.errors import (
     Fail,
     InvalidPayload,
     JobdError,
+    JobFailed,
+    NoResult,
+    ResultPending,
     JobTimeout,
     PayloadTooLarge,
     QueueFull,
@@ -22,6 +29,17 @@ from jobd.core.version import __version__
 
 __all__ = [
     "Call",
+    "Batch",
+    "BatchProgress",
+    "Chain",
+    "JobFailed",
+    "NoResult",
+    "ResultPending",
+    "batch",
+    "chain",
+    "find_batch",
+    "result",
+    "transaction",
     "Client",
     "ConfigError",
     "Fail",

@@ -14,7 +14,7 @@ import msgspec
 
 from jobd.core.errors import InvalidPayload, PayloadTooLarge
 from jobd.core.masking import is_secret
-from jobd.core.records import MAX_PAYLOAD, Payload
+from jobd.core.records import MAX_PAYLOAD, Payload, Result
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -83,6 +83,28 @@ class Signature:
 
     def secrets(self, payload: Payload) -> tuple[int | str, ...]:
         return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
+
+    def encode_result(self, value: Any) -> Result:
+        """The job has done its work, so a value that can't be kept is the reader's error, not the job's."""
+        try:
+            text = _encode(value)
+            if len(text) > MAX_PAYLOAD:
+                raise ValueError(f"it takes {len(text):,} bytes, and the limit is {MAX_PAYLOAD:,}")
+            self._result_decoder(text)
+        except _REFUSALS as error:
+            return Result(self._job, error=f"{self._job} succeeded, but its result can't be kept: {error}")
+        return Result(self._job, text.decode())
+
+    def decode_result(self, text: str) -> Any:
+        try:
+            return self._result_decoder(text)
+        except _REFUSALS as error:
+            raise InvalidPayload(f"{self._job}: its result doesn't fit its annotation: {error}") from None
+
+    @functools.cached_property
+    def _result_decoder(self) -> Callable[[bytes | str], Any]:
+        returned = inspect.Parameter("it", inspect.Parameter.POSITIONAL_ONLY, annotation=self._signature.return_annotation)
+        return _decoder(self._annotation(returned)).decode
 
     def takes(self, name: str) -> bool:
         return name in self.parameters or (self._any_keyword and name.isidentifier())

@@ -41,6 +41,8 @@ class Route(Struct, frozen=True):
     at: int | None = None
     client: Client | None = None
     placement: Placement | None = None
+    transaction: Any = None
+    """The application's transaction that the dispatch follows, if the options name one."""
 
 
 class Call(Struct):

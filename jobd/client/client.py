@@ -1,12 +1,16 @@
 """Sending jobs to a store."""
 
+import itertools
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
+from jobd.client.holding import Holder, Parcel, holder_for
+from jobd.client.starting import start_workflow
+from jobd.core.workflows import Step
 from jobd.core.errors import ConfigError, UnknownQueue
 from jobd.core.records import NewJob
 from jobd.core.settings import ClientSettings, QueueLimits
@@ -15,7 +19,7 @@ from jobd.store import open_store
 from jobd.store.contract import QUEUES_CELL
 
 if TYPE_CHECKING:
-    from jobd.client.calls import Call
+    from jobd.client.calls import Call, Route
 
 CHUNK_JOBS = 1000
 CHUNK_BYTES = 4 * 2**20
@@ -44,32 +48,69 @@ class Client:
 
     def dispatch(self, call: "Call") -> str:
         """Store one job, and return its id."""
-        return self._push([call.record(self)])[0]
+        job = call.record(self)
+        if hold := holder_for(self, call.route):
+            return self._hold(hold, [job])[0]
+        return self._push([job])[0]
 
     def dispatch_many(self, calls: Iterable["Call"]) -> list[str]:
         """All or none up to 1,000 jobs or 4 MiB. Past that, an error's `stored_ids` says what went in."""
         ids: list[str] = []
         try:
-            for chunk in chunks(call.record(self) for call in calls):
-                ids += self._push(chunk)
+            for _, alike in itertools.groupby(calls, lambda call: call.route.transaction):
+                first = next(alike)
+                hold = holder_for(self, first.route)
+                for chunk in chunks(call.record(self) for call in itertools.chain([first], alike)):  # noqa: B031
+                    ids += self._hold(hold, chunk) if hold else self._push(chunk)
         except BaseException as error:
             error.stored_ids = tuple(ids)  # type: ignore[attr-defined]
             raise
         return ids
 
+    def start(self, route: "Route", steps: list[Step], members: Iterable[NewJob] = ()) -> str:
+        """Dispatch a workflow. If it starts with a batch, `members` are that batch's. Returns the first id."""
+        if not (hold := holder_for(self, route)):
+            return start_workflow(self.store, steps, chunks(members), self._limits)
+        if steps[0].batch:
+            steps[0].batch.members = list(members)
+            self.check_queues(steps[0].batch.members)
+        hold([Parcel(self, steps)])
+        return steps[0].id
+
+    def store_committed(self, dispatches: list[list[Step]]) -> None:
+        """Whatever the limits. If this raises, what is left in the list has not been stored."""
+        while dispatches:
+            singles = itertools.takewhile(lambda steps: len(steps) == 1 and steps[0].job, dispatches)
+            if chunk := next(chunks(cast(NewJob, steps[0].job) for steps in singles), []):
+                self.store.push(chunk, {})
+            else:
+                first, *rest = dispatches[0]
+                members = first.batch.members if first.batch else []
+                start_workflow(self.store, [first, *rest], chunks(members), lambda _: {})
+            del dispatches[: len(chunk) or 1]
+
+    def check_queues(self, jobs: Iterable[NewJob]) -> None:
+        self._limits(jobs)
+
     def close(self) -> None:
         self.store.close()
 
+    def _hold(self, hold: Holder, jobs: list[NewJob]) -> list[str]:
+        self.check_queues(jobs)
+        hold([Parcel(self, [Step(job)]) for job in jobs])
+        return [job.id for job in jobs]
+
     def _push(self, jobs: Sequence[NewJob]) -> list[str]:
-        twins = self.store.push(jobs, self._limits({job.queue for job in jobs}))
+        twins = self.store.push(jobs, self._limits(jobs))
         return [twins.get(job.unique_key, job.id) if job.unique_key else job.id for job in jobs]
 
-    def _limits(self, wanted: set[str]) -> dict[str, QueueLimits]:
+    def _limits(self, jobs: Iterable[NewJob]) -> dict[str, QueueLimits]:
+        wanted = {job.queue for job in jobs}
         read_at = self._queues_read_at
         if read_at is not None and (
             time.monotonic() > read_at + _REREAD_QUEUES or wanted - self._queues.keys()
         ):
-            published = self.store.cells(QUEUES_CELL).get(QUEUES_CELL, "{}")
+            published = self.store.cell(QUEUES_CELL) or "{}"
             self._queues = msgspec.json.decode(published, type=dict[str, QueueLimits])
             self._queues_read_at = time.monotonic()
         for queue in wanted:

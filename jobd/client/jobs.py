@@ -37,6 +37,7 @@ class JobOptions(TypedDict, total=False):
     fail_on: type[BaseException] | Sequence[type[BaseException]]
     fail_on_timeout: bool
     retry_for: Duration
+    keep_result: Duration
     lane: Key
     max_running: int
     rate: str
@@ -66,7 +67,7 @@ class Job(Sender[P], Generic[P, R]):
         super().__init__(Route(spec.name, spec.queue or "default", placement=placement), self.signature)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        run = running.get(None) or Run(new_id(), self._route.queue, self.name, 1)
+        run = running.get(None) or Run(new_id(), self._route.queue, self.name, 1, b"{}")
         token = running.set(run)
         try:
             result = self.function(*args, **kwargs)
@@ -206,5 +207,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "fail_on": _exception_types,
     "fail_on_timeout": lambda flag: msgspec.convert(flag, bool),
     "retry_for": _positive_time,
+    "keep_result": _positive_time,
     **dict.fromkeys(PLACEMENT_OPTIONS, lambda value: value),
 }

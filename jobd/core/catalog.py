@@ -23,6 +23,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     jitter: float = 0
     fail_on_timeout: bool = False
     retry_for: float | None = None
+    keep_result: float | None = None
     lane_family: str | None = None
     rules: Rules | None = None
     source: str = ""

@@ -1,5 +1,6 @@
 """The errors that jobd raises, and the exceptions that steer a running job."""
 
+from jobd.core.records import Failure
 from jobd.core.units import Duration, to_seconds
 
 EXIT_FAILED = 1
@@ -36,6 +37,25 @@ class PayloadTooLarge(JobdError):
 
 class StoreUnavailable(JobdError):
     """The store didn't answer in time, or can't be written."""
+
+
+class JobFailed(JobdError):
+    """The job whose result was asked for has failed for good. `failure` says how."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return f"job {self.failure.id} ({self.failure.job}) failed: {self.failure.error}"
+
+
+class ResultPending(JobdError, TimeoutError):
+    """The job had not finished when the wait was over."""
+
+
+class NoResult(JobdError):
+    """There is neither such a job nor a result of one."""
 
 
 class NoDaemon(JobdError):

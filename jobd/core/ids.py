@@ -4,6 +4,8 @@ import itertools
 import os
 import time
 
+ID_LENGTH = 24
+
 _serials = itertools.count()
 
 

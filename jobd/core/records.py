@@ -35,6 +35,16 @@ class Payload(Struct, omit_defaults=True, gc=False):
     secrets: tuple[int | str, ...] = ()
     """The positions and names of the arguments to mask."""
     failure: Failure | None = None
+    tick: int | None = None
+    """For a scheduled job."""
+
+
+class Result(Struct, omit_defaults=True):
+    job: str
+    value: str = "null"
+    """As JSON."""
+    error: str | None = None
+    """Why the value could not be kept."""
 
 
 class Progress(Struct, omit_defaults=True):

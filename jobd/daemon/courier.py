@@ -102,7 +102,7 @@ class Courier:
 
     def _exchange(self, batch: Batch) -> Fetched:
         while True:
-            change = batch.outcomes.change()
+            change = batch.outcomes.change(self._store)
             try:
                 return fetch(self._store, self._daemon_id, change, batch.claims, self._limits)
             except Conflict:

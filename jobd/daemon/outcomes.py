@@ -6,12 +6,15 @@ import msgspec
 from msgspec import Struct
 
 from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, Catalog, JobSpec
-from jobd.core.ids import new_id
-from jobd.core.records import Attempt, Claimed, Failure, Move, NewJob, Payload, decode_payload, to_json
+from jobd.core.ids import ID_LENGTH, new_id
+from jobd.core.records import Attempt, Claimed, Failure, Move, NewJob, Payload, Result, decode_payload, to_json
 from jobd.core.retry import Setback, judge
 from jobd.core.settings import SupervisorSettings
 from jobd.daemon.log import Log
-from jobd.store.contract import Cell, Change
+from jobd.store.contract import Cell, Change, Store
+from jobd.store.workflows import RESULTS, count_members, launch
+from jobd.core.workflows import chain_in, is_member
+from jobd.core.units import to_ms
 
 
 class Outcomes(Struct):
@@ -19,8 +22,11 @@ class Outcomes(Struct):
 
     done: dict[str, str] = {}
     moves: dict[str, Move] = {}
-    follow_ups: dict[str, list[NewJob]] = {}
-    """By the id of the job whose outcome brings them."""
+    follow_ups: dict[str, Change] = {}
+    """Jobs and cells, by the id of the job whose outcome brings them."""
+    cancelled: set[str] = set()
+    """Those of `done` that did not succeed."""
+    has_members: bool = False
     queues: set[str] = set()
     """Where more jobs may be ready once this is stored."""
     tied: bool = False
@@ -30,15 +36,23 @@ class Outcomes(Struct):
     def __bool__(self) -> bool:
         return bool(self.done or self.moves or self.cells)
 
-    def change(self) -> Change:
-        jobs = [job for jobs in self.follow_ups.values() for job in jobs]
-        return Change(
-            self.done, list(self.moves.values()), jobs, list(self.cells.values()), untied=not self.tied
-        )
+    def change(self, store: Store) -> Change:
+        """Reads the store if batches are involved."""
+        change = Change(self.done, list(self.moves.values()), [], list(self.cells.values()), not self.tied)
+        for follow_up in self.follow_ups.values():
+            change.jobs += follow_up.jobs
+            change.cells += follow_up.cells
+        if self.has_members:
+            succeeded = self.done.keys() - self.cancelled if self.cancelled else self.done
+            failed = [move.id for move in change.moves if move.reason]
+            endings = [(succeeded, "succeeded"), (failed, "failed"), (self.cancelled, "cancelled")]
+            count_members(store, change, [(ids, {ending: 1}) for ids, ending in endings])
+        return change
 
     def drop(self, job_id: str) -> None:
         for kind in (self.done, self.moves, self.follow_ups):
             kind.pop(job_id, None)
+        self.cancelled.discard(job_id)
 
     def merge(self, other: "Outcomes") -> None:
         self.done |= other.done
@@ -46,6 +60,8 @@ class Outcomes(Struct):
         self.follow_ups |= other.follow_ups
         self.queues |= other.queues
         self.cells = other.cells | self.cells
+        self.cancelled |= other.cancelled
+        self.has_members |= other.has_members
         self.tied |= other.tied
 
 
@@ -68,13 +84,27 @@ class Recorder:
 
     def succeeded(self, finished: list[tuple[Claimed, float]], worker: int) -> None:
         self.pending.done.update({job.id: job.lease for job, _ in finished})
-        if queues := {job.queue for job, _ in finished if job.tied}:
-            self.pending.queues |= queues
-            self.pending.tied = True
+        for job in [job for job, _ in finished if job.tied or len(job.id) > ID_LENGTH]:
+            if job.tied:
+                self.pending.queues.add(job.queue)
+                self.pending.tied = True
+            if is_member(job.id):
+                self.pending.has_members = True
+            elif len(job.id) > ID_LENGTH and (steps := chain_in(job.body)):
+                launch(self._follow_up(job), steps, self.store_time())
         self._log.successes(finished, worker)
+
+    def keep(self, job: Claimed, result: Result, catalog: Catalog) -> None:
+        ttl = to_ms(catalog[job.name].keep_result or 0)
+        self._follow_up(job).cells.append(Cell(RESULTS + job.id, to_json(result), ttl))
+
+    def _follow_up(self, job: Claimed) -> Change:
+        return self.pending.follow_ups.setdefault(job.id, Change())
 
     def cancelled(self, job: Claimed) -> None:
         self.pending.done[job.id] = job.lease
+        self.pending.cancelled.add(job.id)
+        self.pending.has_members |= is_member(job.id)
         self.pending.queues.add(job.queue)
         self.pending.tied = True
         self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
@@ -100,7 +130,7 @@ class Recorder:
         move, attempt = verdict.move, verdict.attempt
         self._move(job, move)
         if move.reason and attempt and (hook := _hook_for(job, spec, attempt, catalog)):
-            self.pending.follow_ups[job.id] = [hook]
+            self._follow_up(job).jobs.append(hook)
         self._log.write(
             "error" if move.reason else "info" if setback.kind == "release" else "warning",
             "job_failed" if move.reason else "job_will_retry" if attempt else "job_released",
@@ -117,6 +147,7 @@ class Recorder:
 
     def _move(self, job: Claimed, move: Move) -> None:
         self.pending.moves[job.id] = move
+        self.pending.has_members |= is_member(job.id)
         self.pending.queues.add(job.queue)
 
 

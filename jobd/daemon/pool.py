@@ -57,7 +57,7 @@ class Pool:
             jobs.sort(key=self.ledger.rank)
         appetite, seen_before = self.appetite, [job for job in jobs if job.lost or job.progress]
         appetite.met_recovered = any(job.lost for job in seen_before)
-        if appetite.met_recovered or self._orders.cancelled:
+        if appetite.met_recovered or self._orders.cancelled or self._orders.cancelled_batches:
             jobs = [job for job in jobs if not self._ends_unstarted(job)]
         if appetite.met_recovered or self.closed:
             idle = 0 if self.closed else max(0, appetite.idle())
@@ -73,7 +73,7 @@ class Pool:
             self._deadline = min(self._deadline, now + self.supervisor.timeout)
 
     def _ends_unstarted(self, job: Claimed) -> bool:
-        if job.id in self._orders.cancelled:
+        if self._orders.forbid(job.id):
             self._recorder.cancelled(job)
         elif job.lost >= MAX_LOSSES:
             setback = Setback("lost", f"{job.lost} daemons died or went silent while they held it")
@@ -179,6 +179,8 @@ class Pool:
                 continue
             if report.setback is None:
                 finished.append((job, report.seconds))
+                if report.result is not None:
+                    self._recorder.keep(job, report.result, worker.catalog or {})
             else:
                 if report.setback.hold_lane and not self.closed:
                     ledger.take_back()  # more of its lane may be waiting ready

@@ -16,6 +16,7 @@ from jobd.ops.orders import CANCEL, give_orders
 from jobd.ops.queues import checked_queue
 from jobd.ops.requests import PAGE, Ids, StoreRequest
 from jobd.store.contract import CLAIM_BYTES, Cell, Selection, Store
+from jobd.store.removal import remove, revive
 
 _ORDER_LASTS = 7 * 86_400_000
 _TIME_TO_STOP = 3
@@ -66,7 +67,7 @@ class Action(StoreRequest):
 
     def apply(self, store: Store, ids: list[str]) -> list[str]:
         """Returns the ids that it worked for."""
-        return store.remove(ids, self.STATE)
+        return remove(store, ids, self.STATE)
 
     def why_not(self, store: Store, job_id: str) -> str:
         state = next((job.state for job in store.get([job_id])), "gone")
@@ -91,7 +92,7 @@ class Action(StoreRequest):
 
 class Retry(Action):
     def apply(self, store: Store, ids: list[str]) -> list[str]:
-        return store.revive(ids)
+        return revive(store, ids)
 
     def why_not(self, store: Store, job_id: str) -> str:
         reason = super().why_not(store, job_id)
@@ -121,7 +122,7 @@ class Cancel(Action):
         while left and time.monotonic() < deadline:
             time.sleep(0.02)
             for state in ("waiting", "failed"):  # its attempt may have ended before its daemon heard
-                store.remove(left, state)
+                remove(store, left, state)
             left = [job.id for job in store.get(left)]
         stopped = [job_id for job_id in running if job_id not in left]
         store.write(*(Cell(CANCEL + job_id, None) for job_id in stopped))

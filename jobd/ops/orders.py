@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from jobd.core.lanes import lane_prefix
+from jobd.core.workflows import batch_of, is_member
+from jobd.store.workflows import CANCELLED
 from jobd.store.contract import ATTENTION, Cell, Store
 
 _ORDERS = "order/"
@@ -15,6 +17,11 @@ class Orders(Struct, frozen=True):
     paused_lanes: dict[str, set[str]] = {}
     """Lane prefixes, by queue."""
     cancelled: set[str] = set()
+    cancelled_batches: set[str] = set()
+
+    def forbid(self, job_id: str) -> bool:
+        """Whether a job is not to be started."""
+        return job_id in self.cancelled or (is_member(job_id) and batch_of(job_id) in self.cancelled_batches)
 
 
 def pause_cell(queue: str, lane: str | None) -> str:
@@ -27,6 +34,8 @@ def read_orders(store: Store) -> Orders:
         queue, _, lane = name.removeprefix(PAUSE).partition("/")
         if name.startswith(CANCEL):
             orders.cancelled.add(name.removeprefix(CANCEL))
+        elif name.startswith(CANCELLED):
+            orders.cancelled_batches.add(name.removeprefix(CANCELLED))
         elif lane:
             orders.paused_lanes.setdefault(queue, set()).add(lane)
         else:

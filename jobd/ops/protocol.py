@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from jobd.core.errors import JobdError, exit_code
+from jobd.ops.batches import Batches, CancelBatch
 from jobd.ops.fleet import Fleet, Inspect, Now, Recover
 from jobd.ops.jobs import Cancel, Forget, Groups, List, Retry, Show
 from jobd.ops.lanes import Lanes
@@ -28,6 +29,8 @@ _REQUESTS = (
     | Recover
     | Inspect
     | Now
+    | Batches
+    | CancelBatch
     | Lanes
     | Pause
     | Show

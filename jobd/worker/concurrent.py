@@ -15,6 +15,7 @@ from typing import Any
 
 from jobd.client.run import Run, running
 from jobd.core.errors import JobTimeout
+from jobd.core.records import Result
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
 from jobd.worker import leftovers
@@ -127,9 +128,12 @@ class ConcurrentRunner:
 
     async def _run(self, slot: int, delivery: Delivery, started: float) -> None:
         prepared = self._prepare(delivery.name, delivery.body)
-        setback = prepared if isinstance(prepared, Setback) else await self._attempt(slot, delivery, prepared)
+        ending = prepared if isinstance(prepared, Setback) else await self._attempt(slot, delivery, prepared)
         header = self._channel.headers[slot]
-        report = Report(int(header[SEND]), monotonic() - started, setback)
+        report = Report(int(header[SEND]), monotonic() - started)
+        if ending is not None:
+            report.end_with(ending)
+        setback = report.setback
         ran = not isinstance(prepared, Setback)
         if setback and ran and leftovers.threads_may_be_working(started, setback.kind == "timeout"):
             self._parked += 1
@@ -148,17 +152,17 @@ class ConcurrentRunner:
             self._leave(cause)
         self._update()
 
-    async def _attempt(self, slot: int, delivery: Delivery, prepared: Prepared) -> Setback | None:
+    async def _attempt(self, slot: int, delivery: Delivery, prepared: Prepared) -> Setback | Result | None:
         job, _, _, timeout = prepared
         started = self._channel.headers[slot][STARTED]
-        call = partial(call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt), prepared)
+        call = partial(call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt, delivery.body), prepared)
         overdue = self._loop.call_at(started + timeout + _TIME_TO_UNWIND, self._hold_for, slot)
         self._in_job_code[slot] = delivery.id
         error: BaseException | None = None
         try:
             result, error = (call(), None) if job.is_async else await self._on_thread(call, timeout, started)
             if result is not None and inspect.isawaitable(result):
-                await self._tasks.within(result, timeout, started)
+                result = await self._tasks.within(result, timeout, started)
         except BaseException as raised:
             error = raised
         overdue.cancel()
@@ -166,7 +170,7 @@ class ConcurrentRunner:
         is_starter = delivery.id in self._starters
         self._starters.discard(delivery.id)
         if error is None:
-            return None
+            return job.signature.encode_result(result) if job.spec.keep_result else None
         await self._clear_up(slot, started, is_starter)
         return setback_from(error, job, delivery.body)
 

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from jobd.client.run import Run
+from jobd.core.records import Result
 from jobd.core.retry import Setback
 from jobd.core.settings import SupervisorSettings
 from jobd.worker import leftovers
@@ -49,14 +50,16 @@ class SerialRunner:
                 return channel.report(Report(0, news=delivery))
             started = monotonic()
             if started > header[START_BY]:
-                setback: Setback | None = Setback("unstarted")
+                ending: Setback | Result | None = Setback("unstarted")
             else:
                 header[STARTED] = started
-                setback = self._attempt(delivery, started)
-            report = Report(int(header[SEND]), monotonic() - started, setback)
-            if setback is not None and self._left_something(setback, started):
-                report.news = Leaving("leftovers")  # the daemon records the outcome once we are gone
-                return channel.report(report)
+                ending = self._attempt(delivery, started)
+            report = Report(int(header[SEND]), monotonic() - started)
+            if ending is not None:
+                report.end_with(ending)
+                if report.setback and self._left_something(report.setback, started):
+                    report.news = Leaving("leftovers")  # the daemon records the outcome once we are gone
+                    return channel.report(report)
             channel.report(report)
             header[STARTED] = 0
             if recycling.applies:
@@ -83,7 +86,7 @@ class SerialRunner:
             or bool(leftovers.own_since(started))
         )
 
-    def _attempt(self, delivery: Delivery, started: float) -> Setback | None:
+    def _attempt(self, delivery: Delivery, started: float) -> Setback | Result | None:
         if started > self._timers_good_until:
             self._timers_good_until = started + TIMER_SLACK
             self._kill_timer.set(self._timers_good_until + self._supervisor.timeout + KILL_GRACE)
@@ -91,7 +94,7 @@ class SerialRunner:
         prepared = self._prepare(delivery.name, delivery.body)
         if isinstance(prepared, Setback):
             return prepared
-        run = Run(delivery.id, delivery.queue, prepared[0].name, delivery.attempt)
+        run = Run(delivery.id, delivery.queue, prepared[0].name, delivery.attempt, delivery.body)
         try:
             try:
                 self._in_job = True
@@ -101,7 +104,7 @@ class SerialRunner:
                 result = context.run(call_job, run, prepared)
                 if result is not None and inspect.isawaitable(result):
                     tasks = self._lifecycle.tasks
-                    tasks.run(tasks.within(result, prepared[3], started), context)
+                    result = tasks.run(tasks.within(result, prepared[3], started), context)
             finally:
                 self._in_job = False
         except BaseException as error:
@@ -110,7 +113,7 @@ class SerialRunner:
             return setback_from(error, prepared[0], delivery.body)
         if self._forked:  # a job's child has run off the end of the job
             os._exit(0)
-        return None
+        return prepared[0].signature.encode_result(result) if prepared[0].spec.keep_result else None
 
     def _set_alarm(self, timeout: float) -> None:
         self._timeout = timeout

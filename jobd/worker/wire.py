@@ -12,6 +12,7 @@ import struct
 from msgspec import Struct
 
 from jobd.core.catalog import Catalog
+from jobd.core.records import Result
 from jobd.core.retry import Setback
 from jobd.core.settings import Settings, SupervisorSettings
 
@@ -81,6 +82,13 @@ class Report(Struct, array_like=True, gc=False):
     seconds: float = 0
     setback: Setback | None = None
     news: News | None = None
+    result: Result | None = None
+
+    def end_with(self, ending: Setback | Result) -> None:
+        if isinstance(ending, Setback):
+            self.setback = ending
+        else:
+            self.result = ending
 
 
 def slot_headers(memory: memoryview, count: int) -> list["memoryview[float]"]:

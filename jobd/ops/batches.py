@@ -1,0 +1,54 @@
+"""Looking at batches, and cancelling one."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from jobd.core.errors import JobdError
+from jobd.core.ids import made_at
+from jobd.core.workflows import BatchState
+from jobd.ops import views
+from jobd.ops.requests import PAGE, StoreRequest
+from jobd.store.contract import Store
+from jobd.store.removal import cancel_batch
+from jobd.store.workflows import batches
+
+
+class Batches(StoreRequest):
+    """The newest first."""
+
+    id: str = ""
+    """A prefix."""
+    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 50
+
+    def perform(self, store: Store) -> list[dict[str, Any]]:
+        return [_view(state) for state in batches(store, self.id.lower(), self.limit)]
+
+
+class CancelBatch(StoreRequest):
+    id: str
+
+    def perform(self, store: Store) -> dict[str, Any]:
+        found = batches(store, self.id.lower(), 2) if self.id else []
+        if len(found) != 1:
+            raise JobdError(f"{'more than one' if found else 'no'} batch's id starts with {self.id!r}")
+        if "then" in found[0].called:
+            raise JobdError(f"batch {found[0].id} has already finished")
+        return _view(cancel_batch(store, found[0].id) or found[0])
+
+
+def _view(state: BatchState) -> dict[str, Any]:
+    if state.is_cancelled:
+        phase = "cancelled"
+    elif state.is_over:
+        phase = "failed" if state.failed else "finished"
+    else:
+        phase = "open" if state.total is None else "running"
+    return {
+        "id": state.id,
+        "name": state.name,
+        "state": phase,
+        **{count: getattr(state, count) for count in ("total", "pending", "succeeded", "failed", "cancelled")},
+        "created_at": views.timestamp(made_at(state.id)),
+        "ended_at": state.ended_at and views.timestamp(state.ended_at),
+    }

@@ -1,0 +1,73 @@
+"""Retrying and removing jobs so that their batches hear of it, and cancelling a batch."""
+
+from collections.abc import Callable, Sequence
+
+from jobd.core.ids import ID_LENGTH
+from jobd.core.records import State
+from jobd.core.workflows import BatchState, is_member
+from jobd.store.contract import ATTENTION, Change, Conflict, Store
+from jobd.store.workflows import Edit, count_members
+
+_PAGE = 1000
+_ALL = 2**31
+
+
+def revive(store: Store, ids: Sequence[str]) -> list[str]:
+    return _apply(store, ids, "failed", {"failed": -1}, store.revive)
+
+
+def remove(store: Store, ids: Sequence[str], state: State) -> list[str]:
+    amounts = {"cancelled": 1, "failed": -(state == "failed")}
+    return _apply(store, ids, state, amounts, lambda ids, along: store.remove(ids, state, along))
+
+
+def _apply(
+    store: Store,
+    ids: Sequence[str],
+    state: State,
+    amounts: dict[str, int],
+    verb: Callable[[Sequence[str], Change | None], list[str]],
+) -> list[str]:
+    members = list(dict.fromkeys(filter(is_member, ids)))
+    others = [job_id for job_id in ids if not is_member(job_id)]
+    done = verb(others, None) if others else []
+    while members:
+        along = Change()
+        count_members(store, along, [(members, amounts)])
+        try:
+            return done + verb(members, along)
+        except Conflict:
+            members = store.in_state(members, state)
+    return done
+
+
+def edit_batch(store: Store, batch_id: str, alter: Callable[[BatchState], object]) -> BatchState | None:
+    while (edit := Edit(store, batch_id)).state:
+        alter(edit.state)
+        edit.save(change := Change())
+        try:
+            store.exchange(change, durable=True)
+            return edit.state
+        except Conflict:
+            continue
+    return None
+
+
+def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
+    """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
+
+    def stored_members() -> list[str]:
+        return [job_id for job_id in store.find(batch_id[:ID_LENGTH], _ALL) if is_member(job_id)]
+
+    def cancel(state: BatchState) -> None:
+        state.is_cancelled = state.is_cancelled or "then" not in state.called
+        if state.total is None:  # whoever was storing members may have died
+            state.total = state.succeeded + state.cancelled + len(stored_members())
+
+    if edit_batch(store, batch_id, cancel) is None:
+        return None
+    store.ring([ATTENTION])
+    members = stored_members()
+    for at in range(0, len(members), _PAGE):
+        remove(store, members[at : at + _PAGE], "waiting")
+    return Edit(store, batch_id).state
