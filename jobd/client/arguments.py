@@ -103,7 +103,9 @@ class Signature:
 
     @functools.cached_property
     def _result_decoder(self) -> Callable[[bytes | str], Any]:
-        returned = inspect.Parameter("it", inspect.Parameter.POSITIONAL_ONLY, annotation=self._signature.return_annotation)
+        returned = inspect.Parameter(
+            "it", inspect.Parameter.POSITIONAL_ONLY, annotation=self._signature.return_annotation
+        )
         return _decoder(self._annotation(returned)).decode
 
     def takes(self, name: str) -> bool:

@@ -31,7 +31,7 @@ class BatchProgress(Struct, frozen=True):
         return 1 - (self.pending or 0) / self.total if self.total else float(self.finished)
 
     def cancel(self) -> "BatchProgress":
-        """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
+        """Waiting members are deleted, and running ones finish. `always` runs, and `then` doesn't."""
         return _progress(self.id, cancel_batch(self.client.store, self.id), self.client)
 
 
@@ -44,4 +44,6 @@ def _progress(batch_id: str, state: BatchState | None, client: Client) -> BatchP
     if state is None:
         raise JobdError(f"there is no batch {batch_id!r}; a finished one is kept for a day")
     counts = (state.pending, state.succeeded, state.failed, state.cancelled)
-    return BatchProgress(state.id, state.name, state.total, *counts, state.is_cancelled, state.is_over, client)
+    return BatchProgress(
+        state.id, state.name, state.total, *counts, state.is_cancelled, state.is_over, client
+    )

@@ -10,11 +10,11 @@ import msgspec
 
 from jobd.client.holding import Holder, Parcel, holder_for
 from jobd.client.starting import start_workflow
-from jobd.core.workflows import Step
 from jobd.core.errors import ConfigError, UnknownQueue
 from jobd.core.records import NewJob
 from jobd.core.settings import ClientSettings, QueueLimits
 from jobd.core.text import suggest
+from jobd.core.workflows import Step
 from jobd.store import open_store
 from jobd.store.contract import QUEUES_CELL
 
@@ -60,7 +60,7 @@ class Client:
             for _, alike in itertools.groupby(calls, lambda call: call.route.transaction):
                 first = next(alike)
                 hold = holder_for(self, first.route)
-                for chunk in chunks(call.record(self) for call in itertools.chain([first], alike)):  # noqa: B031
+                for chunk in chunks(call.record(self) for call in itertools.chain([first], alike)):
                     ids += self._hold(hold, chunk) if hold else self._push(chunk)
         except BaseException as error:
             error.stored_ids = tuple(ids)  # type: ignore[attr-defined]
@@ -68,7 +68,7 @@ class Client:
         return ids
 
     def start(self, route: "Route", steps: list[Step], members: Iterable[NewJob] = ()) -> str:
-        """Dispatch a workflow. If it starts with a batch, `members` are that batch's. Returns the first id."""
+        """Dispatch a workflow. `members` are for a batch that is its first step. Returns the first id."""
         if not (hold := holder_for(self, route)):
             return start_workflow(self.store, steps, chunks(members), self._limits)
         if steps[0].batch:

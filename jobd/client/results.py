@@ -8,11 +8,10 @@ from msgspec import json
 from jobd.client.client import Client, default_client
 from jobd.client.jobs import registry
 from jobd.core.errors import InvalidPayload, JobFailed, NoResult, ResultPending
+from jobd.core.ids import ID_LENGTH
 from jobd.core.masking import masked
 from jobd.core.records import Failure, Result, Stored, history_of
 from jobd.core.units import Duration, to_seconds
-from jobd.core.workflows import is_member
-from jobd.core.ids import ID_LENGTH
 from jobd.store.workflows import RESULTS
 
 
@@ -33,7 +32,9 @@ def result(job_id: str, wait: Duration = 0, client: Client | None = None) -> Any
         if jobs and jobs[0].state == "failed":
             raise JobFailed(_failure_of(jobs[0]))
         if not (live or jobs or may_come_later):
-            raise NoResult(f"job {job_id} has no result: it doesn't set keep_result, has expired, or was removed")
+            raise NoResult(
+                f"job {job_id} has no result: it doesn't set keep_result, has expired, or was removed"
+            )
         if (left := deadline - time.monotonic()) <= 0:
             raise ResultPending(f"job {job_id} has not finished")
         time.sleep(min(pause, left))

@@ -1,10 +1,10 @@
 """What a job can know about its own attempt."""
 
 from contextvars import ContextVar
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from datetime import UTC, datetime
 from jobd.client.batches import BatchProgress, find_batch
 from jobd.core.errors import JobdError
 from jobd.core.records import decode_payload

@@ -37,7 +37,9 @@ def start_workflow(store: Store, steps: list[Step], chunks: Iterator[list[NewJob
     return steps[0].id
 
 
-def _store_the_rest(store: Store, batch_id: str, total: int, chunks: Iterator[list[NewJob]], limits: Limits) -> None:
+def _store_the_rest(
+    store: Store, batch_id: str, total: int, chunks: Iterator[list[NewJob]], limits: Limits
+) -> None:
     def close(state: BatchState) -> None:
         state.total = total
 

@@ -44,11 +44,11 @@ class Chain:
                 plan.members = list(step.members(client, plan.id))
                 steps.append(Step(batch=plan))
             else:
-                steps.append(Step(_record(step, client, not steps and first_id or step_id(new_id()))))
-            client.check_queues(steps[-1].batch.members if steps[-1].batch else [steps[-1].job])  # type: ignore[list-item]
+                steps.append(Step(_record(step, client, (not steps and first_id) or step_id(new_id()))))
+            client.check_queues(steps[-1].jobs)
         if (size := len(to_json(steps).encode())) > MAX_PAYLOAD:
             raise PayloadTooLarge(
-                f"a chain's steps travel together, and take {size:,} bytes where the limit is {MAX_PAYLOAD:,}. "
+                f"a chain's steps travel together, and take {size:,} bytes; the limit is {MAX_PAYLOAD:,}. "
                 "Make a large batch the first step, or have a job dispatch it"
             )
         return steps
@@ -79,15 +79,21 @@ class Batch:
         first = next(jobs, None)
         if first is not None and jobs is self._jobs:
             self._jobs = itertools.chain([first], jobs)
-        others = (step for chain in self._callbacks.values() for step in chain.steps if isinstance(step, Call))
+        others = (
+            step for chain in self._callbacks.values() for step in chain.steps if isinstance(step, Call)
+        )
         first = first or next(others, None)
         return _checked(first).route if first else Route("", "")
 
     def plan(self, client: Client) -> BatchPlan:
         batch_id = new_id()
-        callbacks = {name: chain.plan(client, callback_id(batch_id, name)) for name, chain in self._callbacks.items()}
+        callbacks = {
+            name: chain.plan(client, callback_id(batch_id, name)) for name, chain in self._callbacks.items()
+        }
         key = None if self.unique is None else digest(self.unique)
-        return BatchPlan(batch_id, self._name and one_line(self._name)[:200], self._allow_failures, key, callbacks)
+        return BatchPlan(
+            batch_id, self._name and one_line(self._name)[:200], self._allow_failures, key, callbacks
+        )
 
     def members(self, client: Client, batch_id: str) -> Iterator[NewJob]:
         return (_record(call, client, member_id(batch_id, number)) for number, call in enumerate(self._jobs))
@@ -98,7 +104,10 @@ Work = Call | Chain | Batch
 
 def chain(*steps: Work) -> Chain:
     """Jobs and batches that run one after another, each once the last has succeeded."""
-    parts = [step.steps if isinstance(step, Chain) else [step if isinstance(step, Batch) else _checked(step)] for step in steps]
+    parts = [
+        step.steps if isinstance(step, Chain) else [step if isinstance(step, Batch) else _checked(step)]
+        for step in steps
+    ]
     return Chain([step for part in parts for step in part])
 
 

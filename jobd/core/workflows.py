@@ -31,6 +31,10 @@ class Step(Struct, omit_defaults=True):
     def id(self) -> str:
         return self.job.id if self.job else self.batch.id if self.batch else ""
 
+    @property
+    def jobs(self) -> list[NewJob]:
+        return [self.job] if self.job else self.batch.members if self.batch else []
+
 
 class BatchPlan(Struct, omit_defaults=True):
     id: str

@@ -7,14 +7,24 @@ from msgspec import Struct
 
 from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, Catalog, JobSpec
 from jobd.core.ids import ID_LENGTH, new_id
-from jobd.core.records import Attempt, Claimed, Failure, Move, NewJob, Payload, Result, decode_payload, to_json
+from jobd.core.records import (
+    Attempt,
+    Claimed,
+    Failure,
+    Move,
+    NewJob,
+    Payload,
+    Result,
+    decode_payload,
+    to_json,
+)
 from jobd.core.retry import Setback, judge
 from jobd.core.settings import SupervisorSettings
+from jobd.core.units import to_ms
+from jobd.core.workflows import chain_in, is_member
 from jobd.daemon.log import Log
 from jobd.store.contract import Cell, Change, Store
 from jobd.store.workflows import RESULTS, count_members, launch
-from jobd.core.workflows import chain_in, is_member
-from jobd.core.units import to_ms
 
 
 class Outcomes(Struct):

@@ -48,7 +48,9 @@ def _view(state: BatchState) -> dict[str, Any]:
         "id": state.id,
         "name": state.name,
         "state": phase,
-        **{count: getattr(state, count) for count in ("total", "pending", "succeeded", "failed", "cancelled")},
+        **{
+            count: getattr(state, count) for count in ("total", "pending", "succeeded", "failed", "cancelled")
+        },
         "created_at": views.timestamp(made_at(state.id)),
         "ended_at": state.ended_at and views.timestamp(state.ended_at),
     }

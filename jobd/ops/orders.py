@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from jobd.core.lanes import lane_prefix
 from jobd.core.workflows import batch_of, is_member
-from jobd.store.workflows import CANCELLED
 from jobd.store.contract import ATTENTION, Cell, Store
+from jobd.store.workflows import CANCELLED
 
 _ORDERS = "order/"
 PAUSE = _ORDERS + "pause/"

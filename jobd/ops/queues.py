@@ -68,4 +68,4 @@ def checked_queue(queue: str, store: Store) -> str:
 
 
 def configured_queues(store: Store) -> list[str]:
-    return list(json.decode(store.cells(QUEUES_CELL).get(QUEUES_CELL, "{}")))
+    return list(json.decode(store.cell(QUEUES_CELL) or "{}"))

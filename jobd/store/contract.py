@@ -153,7 +153,9 @@ class Store(ABC):
         """Works before `migrate`. Raises ConfigError for a server that can't be trusted with jobs."""
 
     @abstractmethod
-    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
+    def push(
+        self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits], cells: Sequence[Cell] = ()
+    ) -> dict[str, str]:
         """Store all durably and ring the bell, or store none and raise QueueFull.
 
         A job whose unique key is held is left out. Returns the id of each key's holder. A job that is
@@ -216,16 +218,23 @@ class Store(ABC):
         """Those that exist, in any order."""
 
     @abstractmethod
-    def revive(self, ids: Sequence[str]) -> list[str]:
+    def revive(self, ids: Sequence[str], along: Change | None = None) -> list[str]:
         """Make failed jobs ready, with fresh tries. Returns their ids; one with a live twin stays failed."""
 
     @abstractmethod
-    def remove(self, ids: Sequence[str], state: State) -> list[str]:
-        """Delete those that are in this state, and return their ids."""
+    def remove(self, ids: Sequence[str], state: State, along: Change | None = None) -> list[str]:
+        """Delete those that are in this state, and return their ids.
+
+        Here and in `revive`, the jobs and cells of `along` are stored too; it is then Conflict unless every
+        id is in the state.
+        """
 
     @abstractmethod
-    def cells(self, prefix: str) -> dict[str, str]:
-        """The cells whose names start so, in order."""
+    def in_state(self, ids: Sequence[str], *states: State) -> list[str]: ...
+
+    @abstractmethod
+    def cells(self, prefix: str, limit: int | None = None, start: str = "") -> dict[str, str]:
+        """The cells whose names start so, in order, from `start` on."""
 
     @abstractmethod
     def now(self) -> int: ...
@@ -252,6 +261,9 @@ class Store(ABC):
         while page.cursor:
             page = self.page(state, selection, page.cursor, 1000)
             yield from page.jobs
+
+    def cell(self, name: str) -> str | None:
+        return self.cells(name, 1).get(name)
 
     def write(self, *cells: Cell) -> None:
         self.exchange(Change(cells=list(cells)), durable=True)

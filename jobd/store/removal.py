@@ -1,5 +1,6 @@
 """Retrying and removing jobs so that their batches hear of it, and cancelling a batch."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from jobd.core.ids import ID_LENGTH
@@ -8,7 +9,7 @@ from jobd.core.workflows import BatchState, is_member
 from jobd.store.contract import ATTENTION, Change, Conflict, Store
 from jobd.store.workflows import Edit, count_members
 
-_PAGE = 1000
+_PAGE = 250
 _ALL = 2**31
 
 
@@ -32,12 +33,12 @@ def _apply(
     others = [job_id for job_id in ids if not is_member(job_id)]
     done = verb(others, None) if others else []
     while members:
-        along = Change()
-        count_members(store, along, [(members, amounts)])
-        try:
-            return done + verb(members, along)
-        except Conflict:
-            members = store.in_state(members, state)
+        part, members = members[:_PAGE], members[_PAGE:]
+        while part := store.in_state(part, state):
+            count_members(store, along := Change(), [(part, amounts)])
+            with contextlib.suppress(Conflict):
+                done += verb(part, along)
+                break
     return done
 
 
@@ -67,7 +68,5 @@ def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
     if edit_batch(store, batch_id, cancel) is None:
         return None
     store.ring([ATTENTION])
-    members = stored_members()
-    for at in range(0, len(members), _PAGE):
-        remove(store, members[at : at + _PAGE], "waiting")
+    remove(store, stored_members(), "waiting")
     return Edit(store, batch_id).state

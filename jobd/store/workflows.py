@@ -34,7 +34,9 @@ def key_cell(key: str) -> str:
 
 
 def batches(store: Store, id_prefix: str, limit: int) -> list[BatchState]:
-    return [json.decode(text, type=BatchState) for text in store.cells(_state_cell(id_prefix), limit).values()]
+    return [
+        json.decode(text, type=BatchState) for text in store.cells(_state_cell(id_prefix), limit).values()
+    ]
 
 
 def launch(change: Change, steps: Sequence[Step], now: int, is_open: bool = False) -> None:
@@ -93,12 +95,16 @@ def _advance(change: Change, state: BatchState, before: str, sequels: Sequels, n
     change.cells.append(Cell(_state_cell(state.id), to_json(state), _KEPT_FOR if for_good else None, before))
 
 
-def count_members(store: Store, change: Change, moved: Iterable[tuple[Iterable[str], Mapping[str, int]]]) -> None:
+def count_members(
+    store: Store, change: Change, moved: Iterable[tuple[Iterable[str], Mapping[str, int]]]
+) -> None:
     """For each group of jobs, what each member among them adds to its batch's counters."""
     tallies: dict[str, Counter[str]] = {}
     for ids, amounts in moved:
         for batch_id, count in Counter(job_id[:ID_LENGTH] for job_id in ids if is_member(job_id)).items():
-            tallies.setdefault(batch_id, Counter()).update({name: count * each for name, each in amounts.items()})
+            tallies.setdefault(batch_id, Counter()).update(
+                {name: count * each for name, each in amounts.items()}
+            )
     for batch_id, tally in tallies.items():
         edit = Edit(store, batch_id)
         for name, amount in tally.items() if edit.state else ():

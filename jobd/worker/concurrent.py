@@ -155,7 +155,9 @@ class ConcurrentRunner:
     async def _attempt(self, slot: int, delivery: Delivery, prepared: Prepared) -> Setback | Result | None:
         job, _, _, timeout = prepared
         started = self._channel.headers[slot][STARTED]
-        call = partial(call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt, delivery.body), prepared)
+        call = partial(
+            call_job, Run(delivery.id, delivery.queue, job.name, delivery.attempt, delivery.body), prepared
+        )
         overdue = self._loop.call_at(started + timeout + _TIME_TO_UNWIND, self._hold_for, slot)
         self._in_job_code[slot] = delivery.id
         error: BaseException | None = None

@@ -19,6 +19,7 @@ from jobd.store.contract import (
     CLAIM_BYTES,
     FORMAT,
     STARTING_ORDER,
+    Cell,
     Change,
     Claim,
     Clock,
@@ -39,6 +40,7 @@ _LARGE = 2000
 # Redis does nothing else while a script runs, so these keep each to a few milliseconds.
 _MOST_CLAIMED = 1000
 _MOST_AT_ONCE = 400
+_CELLS_AT_ONCE = 100
 _SWEEP_STEPS = 50
 _NO_MARKS = (0, None, None)
 
@@ -64,8 +66,15 @@ class RedisStore(Store):
     def vitals(self) -> Vitals:
         return read_vitals(self._server)
 
-    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
-        if len(jobs) == 1 and _is_plain(job := jobs[0]) and limits.get(job.queue, _UNBOUNDED) == _UNBOUNDED:
+    def push(
+        self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits], cells: Sequence[Cell] = ()
+    ) -> dict[str, str]:
+        if (
+            len(jobs) == 1
+            and not cells
+            and _is_plain(job := jobs[0])
+            and limits.get(job.queue, _UNBOUNDED) == _UNBOUNDED
+        ):
             self._push_plain(job)
             return {}
         heads, records = _encode_jobs(jobs)
@@ -75,7 +84,7 @@ class RedisStore(Store):
             for queue, its in own.items()
             if its and its != _UNBOUNDED
         }
-        holders = _texts(self._run("push", *records, jobs=heads, limits=bounds))
+        holders = _texts(self._run("push", *records, jobs=heads, limits=bounds, cells=cells))
         return dict(zip(holders[::2], holders[1::2], strict=True))
 
     def _push_plain(self, job: NewJob) -> None:
@@ -216,24 +225,33 @@ class RedisStore(Store):
             for listed, record, body, entry, marks in rows
         ]
 
-    def revive(self, ids: Sequence[str]) -> list[str]:
-        return self._operate(sorted(ids, reverse=True), state="failed", revive=True)
+    def revive(self, ids: Sequence[str], along: Change | None = None) -> list[str]:
+        return self._operate(sorted(ids, reverse=True), along, state="failed", revive=True)
 
-    def remove(self, ids: Sequence[str], state: State) -> list[str]:
-        return self._operate(ids, state=state, revive=False)
+    def remove(self, ids: Sequence[str], state: State, along: Change | None = None) -> list[str]:
+        return self._operate(ids, along, state=state, revive=False)
 
-    def _operate(self, ids: Sequence[str], **request: Any) -> list[str]:
+    def _operate(self, ids: Sequence[str], along: Change | None, **request: Any) -> list[str]:
+        heads, records = _encode_jobs(along.jobs if along else [])
+        request |= {"jobs": heads, "cells": along.cells if along else [], "all_or_none": bool(along)}
+        parts = [ids] if along else _parts(ids)
         return [
-            job_id for part in _parts(ids) for job_id in _texts(self._run("operate", ids=part, **request))
+            job_id for part in parts for job_id in _texts(self._run("operate", *records, ids=part, **request))
         ]
 
-    def cells(self, prefix: str) -> dict[str, str]:
+    def in_state(self, ids: Sequence[str], *states: State) -> list[str]:
+        found = _texts(self._run("read", verb="states", ids=ids))
+        return [job_id for job_id, state in zip(ids, found, strict=True) if state in states]
+
+    def cells(self, prefix: str, limit: int | None = None, start: str = "") -> dict[str, str]:
         cells: dict[str, str] = {}
-        start: str | None = "[" + prefix
-        while start:
-            found, after = self._run("read", verb="cells", prefix=prefix, **{"from": start})
+        after: bytes | None = b"[" + max(prefix, start).encode()
+        while after and len(cells) != limit:
+            step = min(_CELLS_AT_ONCE, limit - len(cells)) if limit else _CELLS_AT_ONCE
+            found, after = self._run(
+                "read", verb="cells", prefix=prefix, limit=step, **{"from": after.decode()}
+            )
             cells.update((name.decode(), value.decode()) for name, value in found if value is not None)
-            start = after and after.decode()
         return cells
 
     def now(self) -> int:

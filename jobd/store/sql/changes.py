@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jobd.core.records import NewJob, to_json
 from jobd.core.settings import QueueLimits
-from jobd.store.contract import Change, first_of_each_key
+from jobd.store.contract import Cell, Change, first_of_each_key
 from jobd.store.sql.database import STATES, Step
 
 SETTLE = (Step("settle_empty", {}), Step("settle_pointers", {}))
@@ -35,7 +35,7 @@ def steps_to_check_sizes(
 
 
 def steps_of(change: Change) -> list[Step]:
-    steps = list(_steps_for_cells(change))
+    steps = list(steps_for_cells(change.cells))
     done = [] if change.untied else list(change.done)
     moves = {"moves": to_json(change.moves)}
     if touched := done + [move.id for move in change.moves]:
@@ -55,11 +55,11 @@ def steps_of(change: Change) -> list[Step]:
     return steps + steps_to_insert(change.jobs) if change.jobs else steps
 
 
-def _steps_for_cells(change: Change) -> Iterator[Step]:
-    if change.cells:
-        cells = {"cells": to_json(change.cells)}
-        if any(cell.expected is not None for cell in change.cells):
-            yield Step("check_cells", cells)
-        yield Step("put_cells", cells)
-        if names := [cell.name for cell in change.cells if cell.value is None]:
+def steps_for_cells(cells: Sequence[Cell]) -> Iterator[Step]:
+    if cells:
+        given = {"cells": to_json(cells)}
+        if any(cell.expected is not None for cell in cells):
+            yield Step("check_cells", given)
+        yield Step("put_cells", given)
+        if names := [cell.name for cell in cells if cell.value is None]:
             yield Step("delete_cells", {"names": to_json(names)})

@@ -114,9 +114,16 @@ RETURNING id, queue;
 -- name: remove
 DELETE FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids)) AND +state = :state RETURNING id;
 
+-- name: states
+SELECT id, state FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids));
+
+-- name: check_states
+SELECT $refuse('') WHERE :count <> (SELECT count(*) FROM (
+    SELECT 1 FROM $jobs WHERE id IN (SELECT value FROM $texts(:ids)) AND +state = :state $skip_locked) AS found);
+
 -- name: cells
 SELECT name, value FROM $cells
-WHERE name >= :prefix AND name < :prefix || :last_character AND coalesce(expires_at > $now, true) ORDER BY name;
+WHERE name >= :first AND name < :end AND coalesce(expires_at > $now, true) ORDER BY name LIMIT :limit;
 
 -- name: check_cells
 SELECT $refuse('') FROM $rows(:cells) AS given

@@ -14,6 +14,7 @@ from jobd.core.settings import QueueLimits
 from jobd.store.contract import (
     CLAIM_BYTES,
     STARTING_ORDER,
+    Cell,
     Change,
     Claim,
     Exchanged,
@@ -24,7 +25,7 @@ from jobd.store.contract import (
     Store,
     Vitals,
 )
-from jobd.store.sql.changes import SETTLE, steps_of, steps_to_check_sizes, steps_to_insert
+from jobd.store.sql.changes import SETTLE, steps_for_cells, steps_of, steps_to_check_sizes, steps_to_insert
 from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
 
 _STATE_NAMES = cast(dict[int, State], {number: name for name, number in STATES.items()})
@@ -46,9 +47,11 @@ class SQLStore(Store):
     def vitals(self) -> Vitals:
         return self._database.vitals()
 
-    def push(self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits]) -> dict[str, str]:
+    def push(
+        self, jobs: Sequence[NewJob], limits: Mapping[str, QueueLimits], cells: Sequence[Cell] = ()
+    ) -> dict[str, str]:
         queues = sorted({job.queue for job in jobs})
-        steps = [*steps_to_insert(jobs), *steps_to_check_sizes(jobs, queues, limits)]
+        steps = [*steps_for_cells(cells), *steps_to_insert(jobs), *steps_to_check_sizes(jobs, queues, limits)]
         if keys := [job.unique_key for job in jobs if job.unique_key]:
             steps.append(Step("key_holders", {"keys": to_json(keys)}))
         results = self._database.run("durable", steps, queues)
@@ -159,19 +162,34 @@ class SQLStore(Store):
     def get(self, ids: Sequence[str]) -> list[Stored]:
         return [Stored(*_with_state(row)) for row in self._one("read", "get", ids=to_json(ids))]
 
-    def revive(self, ids: Sequence[str]) -> list[str]:
-        given = {"ids": to_json(ids)}
-        rows = self._database.run("durable", [Step("revive", given), Step("mark_jobs", given), *SETTLE])[0]
+    def revive(self, ids: Sequence[str], along: Change | None = None) -> list[str]:
+        rows = self._operate(ids, "failed", along, "revive", "mark_jobs")["revive"]
         self.ring(sorted({queue for _, queue in rows}))
         return [job_id for job_id, _ in rows]
 
-    def remove(self, ids: Sequence[str], state: State) -> list[str]:
-        given = {"ids": to_json(ids), "state": STATES[state], "or_state": STATES[state]}
-        steps = [Step(name, given) for name in ("mark_jobs", "lift_for_removed", "unpark", "remove")]
-        return [row[0] for row in self._database.run("durable", [*steps, *SETTLE])[3]]
+    def remove(self, ids: Sequence[str], state: State, along: Change | None = None) -> list[str]:
+        results = self._operate(ids, state, along, "mark_jobs", "lift_for_removed", "unpark", "remove")
+        return [row[0] for row in results["remove"]]
 
-    def cells(self, prefix: str) -> dict[str, str]:
-        return dict(self._one("read", "cells", prefix=prefix, last_character=_LAST_CHARACTER))
+    def _operate(
+        self, ids: Sequence[str], state: State, along: Change | None, *names: str
+    ) -> dict[str, Rows]:
+        given = {"ids": to_json(ids), "count": len(ids), "state": STATES[state], "or_state": STATES[state]}
+        names = ("check_states", *names) if along else names
+        steps = [*(Step(name, given) for name in names), *SETTLE, *steps_of(along or Change())]
+        ring = sorted({job.queue for job in along.jobs}) if along else []
+        return dict(zip(names, self._database.run("durable", steps, ring), strict=False))
+
+    def in_state(self, ids: Sequence[str], *states: State) -> list[str]:
+        return [
+            job_id
+            for job_id, state in self._one("read", "states", ids=to_json(ids))
+            if _STATE_NAMES[state] in states
+        ]
+
+    def cells(self, prefix: str, limit: int | None = None, start: str = "") -> dict[str, str]:
+        span = {"first": max(prefix, start), "end": prefix + _LAST_CHARACTER}
+        return dict(self._one("read", "cells", limit=limit or _FAR, **span))
 
     def now(self) -> int:
         return int(self._one("read", "now")[0][0])

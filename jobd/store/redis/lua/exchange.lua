@@ -1,10 +1,8 @@
 -- flags: allow-oom
 -- needs: lanes jobs claims
 
--- Each cell is {name, value, ttl, expected}, and each move as `Move` orders its fields.
-for _, cell in ipairs(request.cells) do
-  if given(cell[4]) and cell[4] ~= (read_cell(cell[1]) or '') then return refuse('') end
-end
+-- Each move is as `Move` orders its fields.
+if not cells_are_as_expected() then return refuse('') end
 for _, move in ipairs(request.moves) do
   if split(call('HGET', K .. 'leases', move[1]) or '', 1) ~= move[2] then return refuse('') end
 end
@@ -22,14 +20,7 @@ for place, entry in ipairs(in_chunks('HMGET', K .. 'leases', request.done)) do
   end
 end
 
-for _, cell in ipairs(request.cells) do
-  delete_cell(cell[1])
-  if given(cell[2]) then
-    call('HSET', K .. 'cells', cell[1], cell[2])
-    call('ZADD', K .. 'cell_names', 0, cell[1])
-    if given(cell[3]) then call('ZADD', K .. 'cell_ends', text(now + cell[3]), cell[1]) end
-  end
-end
+write_cells()
 
 local ended = {}
 for _, record in ipairs(in_chunks('HMGET', K .. 'jobs', in_lanes)) do

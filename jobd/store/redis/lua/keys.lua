@@ -119,3 +119,27 @@ local function delete_cell(name)
   call('ZREM', K .. 'cell_names', name)
   call('ZREM', K .. 'cell_ends', name)
 end
+
+-- Each of the request's cells is {name, value, ttl, expected}.
+local function cells_are_as_expected()
+  for _, cell in ipairs(request.cells) do
+    if given(cell[4]) and cell[4] ~= (read_cell(cell[1]) or '') then return false end
+  end
+  return true
+end
+
+local function write_cells()
+  for _, cell in ipairs(request.cells) do
+    delete_cell(cell[1])
+    if given(cell[2]) then
+      call('HSET', K .. 'cells', cell[1], cell[2])
+      call('ZADD', K .. 'cell_names', 0, cell[1])
+      if given(cell[3]) then call('ZADD', K .. 'cell_ends', text(now + cell[3]), cell[1]) end
+    end
+  end
+end
+
+local function state_of(job)
+  if call('HEXISTS', K .. 'failures', job.id) == 1 then return 'failed' end
+  return call('ZSCORE', K .. 'running:' .. job.queue, job.id) and 'running' or 'waiting'
+end

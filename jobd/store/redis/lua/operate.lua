@@ -10,10 +10,16 @@ local function clear_failure(job, failure)
   if call('ZINCRBY', K .. 'groups', -1, group) == '0' then call('ZREM', K .. 'groups', group) end
 end
 
+if not cells_are_as_expected() then return refuse('') end
+for _, id in ipairs(request.all_or_none and request.ids or {}) do
+  local job = load_job(id)
+  if not job or state_of(job) ~= request.state then return refuse('') end
+end
+
 local done, queues, rung = {}, {}, {}
 for _, id in ipairs(request.ids) do
   local job, failure = load_job(id), call('HGET', K .. 'failures', id)
-  local state = job and (failure and 'failed' or call('ZSCORE', K .. 'running:' .. job.queue, id) and 'running' or 'waiting')
+  local state = job and state_of(job)
   local has_twin = request.revive and job and job.key ~= '' and call('HEXISTS', K .. 'unique', job.key) == 1
   if state == request.state and not has_twin then
     done[#done + 1] = id
@@ -38,6 +44,7 @@ for _, id in ipairs(request.ids) do
     end
   end
 end
-settle()
+write_cells()
+insert((choose(request.jobs)))
 ring(queues)
 return done

@@ -1,6 +1,7 @@
 -- flags:
 -- needs: lanes jobs
 -- Without allow-oom, a full Redis refuses this script before it runs.
+if not cells_are_as_expected() then return refuse('') end
 local jobs, holders = choose(request.jobs)
 
 if next(request.limits) then
@@ -19,5 +20,6 @@ if next(request.limits) then
   end
 end
 
+write_cells()
 insert(jobs)
 return holders

@@ -25,6 +25,15 @@ function verbs.held()
   return in_chunks('HMGET', K .. 'leases', request.ids)
 end
 
+function verbs.states()
+  local states = {}
+  for place, id in ipairs(request.ids) do
+    local job = load_job(id)
+    states[place] = job and state_of(job) or ''
+  end
+  return states
+end
+
 function verbs.counts()
   local rows = {}
   for _, queue in ipairs(all_queues()) do
@@ -134,9 +143,9 @@ end
 
 function verbs.cells()
   local found = {}
-  local names = call('ZRANGE', K .. 'cell_names', request.from, '(' .. request.prefix .. '\255', 'BYLEX', 'LIMIT', 0, 500)
+  local names = call('ZRANGE', K .. 'cell_names', request.from, '(' .. request.prefix .. '\255', 'BYLEX', 'LIMIT', 0, request.limit)
   for place, name in ipairs(names) do found[place] = {name, read_cell(name)} end
-  return {found, #names == 500 and '(' .. names[500]}
+  return {found, #names == request.limit and '(' .. names[#names]}
 end
 
 return verbs[request.verb]()
