@@ -25,11 +25,16 @@ class Parcel(Struct):
 
 Holder = Callable[[list[Parcel]], None]
 
+interceptors: list[Holder] = []
+"""For tests: the last one takes every dispatch, ahead of any transaction."""
+
 _open: ContextVar[list[Parcel] | None] = ContextVar("jobd.transaction", default=None)
 
 
 def holder_for(client: "Client", route: "Route") -> Holder | None:
     """What takes a dispatch in place of the store, if anything does."""
+    if interceptors:
+        return interceptors[-1]
     held = _open.get()
     return None if held is None else held.extend
 
