@@ -46,6 +46,7 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         },
         supervisors=supervisors,
         warnings=tuple(document.warnings),
+        outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
     document.raise_faults()
     return settings
@@ -102,7 +103,7 @@ def _queues(root: Section) -> dict[str, Section]:
 
 def _client_settings(root: Section, queues: dict[str, Section]) -> ClientSettings:
     limits = {name: QueueLimits(**_fields(queue, QueueLimits)) for name, queue in queues.items()}
-    return ClientSettings(_store_address(root), limits)
+    return ClientSettings(_store_address(root), limits, uses_outbox="outbox" in root.places)
 
 
 def _queue_settings(root: Section, queue: Section, longest_timeout: float) -> QueueSettings:

@@ -17,7 +17,7 @@ from jobd.config.parsers import (
     size,
     whole,
 )
-from jobd.config.store_address import DEFAULT_STORE, check_name, check_url
+from jobd.config.store_address import DEFAULT_STORE, check_name, check_outbox_url, check_url
 from jobd.core.units import to_rate
 
 _MAX_PROCESSES = 10_000
@@ -26,6 +26,10 @@ _MAX_PROCESSES = 10_000
 def _store(value: Value) -> str:
     url = value.text("sqlite or a store's URL")
     return DEFAULT_STORE if url.lower() == DEFAULT_STORE else check_url(url)
+
+
+def _outbox(value: Value) -> str:
+    return check_outbox_url(value.text("a database's URL"))
 
 
 # A key goes to the field of the same name in QueueLimits, QueueSettings or SupervisorSettings.
@@ -73,6 +77,7 @@ FILE: Table = {
     "queues": named(section(QUEUE)),
     "supervisors": named(section(SUPERVISOR)),
     "environments": environments(named(section(SUPERVISOR))),
+    "outbox": several(_outbox, "one or more databases' URLs", commas=False),
 }
 
 # What dispatch reads: of a supervisor, only the queues that it brings into being.
@@ -82,4 +87,5 @@ CLIENT_FILE: Table = {
     "queues": named(section(QUEUE, *QUEUE_LIMITS)),
     "supervisors": named(section(SUPERVISOR, "queue")),
     "environments": environments(named(section(SUPERVISOR, "queue"))),
+    "outbox": lambda _: None,  # only whether it is there
 }

@@ -68,6 +68,14 @@ def check_url(url: str) -> str:
     raise ValueError(f"expected a URL that starts with {expected}, found {what}{hint}")
 
 
+def check_outbox_url(url: str) -> str:
+    """SQLAlchemy's name for a driver, as in `postgresql+psycopg://`, is dropped."""
+    found = re.fullmatch(r"(?i)(sqlite|postgres(?:ql)?)(?:\+\w+)?://(.*)", url)
+    if not found:
+        raise ValueError("expected a URL that starts with sqlite:// or postgresql://, found something else")
+    return _SCHEMES["sqlite" if found[1].lower() == "sqlite" else "postgresql"](found[2])
+
+
 def check_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
         raise ValueError(

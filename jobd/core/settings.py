@@ -32,6 +32,7 @@ class ClientSettings(Struct, frozen=True):
     store: StoreAddress
     queues: dict[str, QueueLimits]
     """Every queue that exists, in any environment."""
+    uses_outbox: bool = False
 
 
 class QueueSettings(Struct, frozen=True):
@@ -96,3 +97,5 @@ class Settings(Struct, frozen=True):
     supervisors: dict[str, SupervisorSettings]
     """Those that run in this environment."""
     warnings: tuple[str, ...] = ()
+    outbox: tuple[str, ...] = ()
+    """The application's databases, as `sqlite:///abs` or `postgresql://`. With passwords, so never shown."""

@@ -7,6 +7,7 @@ import resource
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -31,7 +32,7 @@ from jobd.daemon.systemd import Systemd
 from jobd.daemon.until_empty import UntilEmpty
 from jobd.daemon.watching import watch_for_ever
 from jobd.daemon.worker import Worker
-from jobd.ops.protocol import SOCKET_NAME, Reply, refusal
+from jobd.ops.protocol import SOCKET_NAME, Reply, refusal, request_decoder
 from jobd.ops.queues import Pause
 from jobd.ops.requests import Health, Reload, Request, StoreRequest, Terminate
 from jobd.worker import leftovers
@@ -64,6 +65,7 @@ class Daemon:
         socket_path = os.path.join(settings.state_dir, SOCKET_NAME)
         if os.path.exists(socket_path):  # the last daemon was killed, and its jobs are about to run again
             leftovers.kill_all(leftovers.find(f"{self._id}/"))
+        request_decoder()  # its imports happen now, before a deploy can remove the files
         self._control = ControlServer(loop, socket_path, self._desk.store_label, self._handle)
         self._state: Literal["starting", "running", "stopping"] = "starting"
         self._interrupted = False
@@ -73,6 +75,12 @@ class Daemon:
         self._until_empty = UntilEmpty(
             self._census, self._feeder, self._releases, partial(self._stop, "no job is ready")
         )
+        self._tickers: list[Callable[[float], float]] = [
+            self._heartbeat.tick,
+            self._feeder.tick,
+            self._desk.tick,
+            self._systemd.tick,
+        ]
         self._log_warnings()
         if options.watch:
             loop.start_thread(
@@ -110,10 +118,7 @@ class Daemon:
             self._until_empty.tick(now)
             if self._options.until_empty and self._state == "running"
             else math.inf,
-            self._heartbeat.tick(now),
-            self._feeder.tick(now),
-            self._desk.tick(now),
-            self._systemd.tick(now),
+            *(tick(now) for tick in self._tickers),
             self._abort_at,
             self._give_up_at,
         )

@@ -1,46 +1,23 @@
 """The control socket's protocol: one line of JSON each way for each connection."""
 
 import contextlib
+import functools
+import importlib
+import operator
 import os
+import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from jobd import ops
 from jobd.core.errors import JobdError, exit_code
-from jobd.ops.batches import Batches, CancelBatch
-from jobd.ops.fleet import Fleet, Inspect, Now, Recover
-from jobd.ops.jobs import Cancel, Forget, Groups, List, Retry, Show
-from jobd.ops.lanes import Lanes
-from jobd.ops.queues import Pause, Queues
-from jobd.ops.requests import Health, Reload, Request, Status, StoreRequest, Terminate
+from jobd.ops.requests import Request, StoreRequest
 from jobd.store.contract import Store
 
 SOCKET_NAME = "jobd.sock"
 MAX_REQUEST = 2**17
-
-_REQUESTS = (
-    Status
-    | Health
-    | Terminate
-    | Reload
-    | Queues
-    | Fleet
-    | Recover
-    | Inspect
-    | Now
-    | Batches
-    | CancelBatch
-    | Lanes
-    | Pause
-    | Show
-    | List
-    | Groups
-    | Retry
-    | Forget
-    | Cancel
-)
-_decode_request = msgspec.json.Decoder(_REQUESTS).decode
 
 
 class Reply(msgspec.Struct):
@@ -50,12 +27,24 @@ class Reply(msgspec.Struct):
     exit_code: int = 0
 
 
+def _descendants(base: type[Request]) -> set[type[Request]]:
+    return {each for child in base.__subclasses__() for each in (child, *_descendants(child))}
+
+
+@functools.cache
+def request_decoder() -> "msgspec.json.Decoder[Request]":
+    """For every kind of request in this package, but the bases that others share."""
+    for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}."):
+        importlib.import_module(module.name)
+    kinds: list[Any] = [kind for kind in _descendants(Request) - {StoreRequest} if kind.__name__[0] != "_"]
+    return msgspec.json.Decoder(functools.reduce(operator.or_, kinds))
+
+
 def decode_request(line: bytes) -> Request:
     try:
-        request: Request = _decode_request(line)
+        return request_decoder().decode(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise JobdError(f"this daemon doesn't understand the request: {error}") from None
-    return request
 
 
 def refusal(store: str, error: JobdError) -> Reply:
