@@ -273,3 +273,37 @@ def test_only_config_error_escapes(changes):
         else:
             continue
         assert all(re.search(r"jobd\.yaml:\d+: \S", line) for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("entry", "fault"),
+    [
+        ("{every: 1}", "job: expected a job's name"),
+        ("{job: j}", "either cron or every, found neither"),
+        ("{job: j, every: 1, cron: '@daily'}", "found both"),
+        ("{job: j, every: 0}", "at least 100ms"),
+        ("{job: j, every: 1d, timezone: UTC}", "expected cron with a time zone"),
+        ("{job: j, cron: '61 * * * *'}", "bad minute"),
+        ("{job: j, cron: '0 0 30 2 *'}", "bad day-of-month"),
+        ("{job: j, cron: '* * * * * *'}", "use `every`"),
+        ("{job: j, cron: */5 * * * *}", "quote the expression"),
+        ("{job: j, cron: '@daily', timezone: Europe/Pari}", "did you mean 'Europe/Paris'"),
+        ("{job: j, every: 1, args: 5}", "expected a list"),
+    ],
+)
+def test_a_schedule_entry_at_fault(entry, fault):
+    (found,) = faults(f"{MINIMAL}schedule:\n  nightly: {entry}\n")
+    assert found.startswith("4: ")
+    assert fault in found
+
+
+def test_outbox_urls_get_one_spelling_and_are_never_echoed():
+    urls = "[sqlite+pysqlite:////srv/a.db, 'postgresql+psycopg://u:p@db/shop', 'postgres://u:p@db/shop']"
+    assert load(f"{MINIMAL}outbox: {urls}").outbox == ("sqlite:///srv/a.db", "postgresql://u:p@db/shop")
+    (found,) = faults(f"{MINIMAL}outbox: mysql://u:hunter2@db/shop")
+    assert "hunter2" not in found
+
+
+def test_dispatch_knows_of_an_outbox_without_its_variable():
+    assert load(MINIMAL + "outbox: ${SHOP_TRIES}", reader=config.load_client_settings).uses_outbox
+    assert not load(MINIMAL, reader=config.load_client_settings).uses_outbox

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from jobd.cli import code, daemon, failures, jobs, lanes, queues, setup, status
+from jobd.cli import batches, code, daemon, failures, jobs, lanes, queues, schedule, setup, status
 from jobd.cli.command import Command, as_command, as_root
 from jobd.core.version import __version__
 
@@ -12,7 +12,7 @@ _SECTIONS: dict[str, tuple[Command, ...]] = {
     "Setting up": (setup.init, setup.migrate, code.check),
     "The daemon": (daemon.run, status.status, status.health, daemon.reload, daemon.terminate, daemon.recover),
     "Queues": (lanes.lanes, queues.pause, queues.resume, jobs.clear),
-    "Jobs": (code.dispatch, jobs.jobs, failures.show, jobs.cancel),
+    "Jobs": (code.dispatch, jobs.jobs, failures.show, jobs.cancel, batches.batches, schedule.schedule),
     "Failed jobs": (failures.failed, failures.retry, failures.forget),
 }
 

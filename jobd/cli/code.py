@@ -33,7 +33,10 @@ def check(
     json: AsJson = False,
 ) -> None:
     """Check the configuration, the jobs and the store's settings, and show each queue's timeouts."""
+    from jobd.worker.schedule import bind_schedule
+
     settings, catalog = _load(target)
+    bind_schedule(settings)
     jobs = sorted({spec.name for spec in catalog.values() if spec.queue is not None})
     timeouts = [row for queue in settings.queues for row in _timeouts(queue, settings, catalog)]
     warnings = [*settings.warnings] + [

@@ -64,6 +64,10 @@ class Value:
     selected: bool = True
     """False within another environment, whose variables need not be set here."""
 
+    @property
+    def where(self) -> str:
+        return f"{self.document.path}:{self.line}" + (f": {self.key}" if self.key else "")
+
     def read(self, parser: Callable[["Value"], T]) -> T | None:
         try:
             if not self.node.tag.startswith(_TAG):
@@ -95,6 +99,13 @@ class Value:
         if not text or "\0" in text:
             raise ValueError(f"expected {expected}, found {'a NUL character' if text else 'nothing'}")
         return text
+
+    def literal(self) -> str | None:
+        """A scalar, even an empty one, with its spaces. None for null."""
+        if self._is_null:
+            return None
+        self._check_variables()
+        return _VARIABLE.sub(_substitute, self.node.value)
 
     def items(self, expected: str, *, commas: bool) -> list["Value"]:
         """A list's items. One value counts as a list of one or, with `commas`, of its parts."""
@@ -155,8 +166,7 @@ class Value:
         return ValueError(f"expected {expected}, found {found}")
 
     def _placed(self, message: str) -> str:
-        parts = (f"{self.document.path}:{self.line}", self.key, clip(message, 600))
-        return one_line(": ".join(filter(None, parts)))
+        return one_line(f"{self.where}: {clip(message, 600)}")
 
 
 def _substitute(found: re.Match[str]) -> str:

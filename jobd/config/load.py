@@ -8,6 +8,7 @@ from jobd.config.document import Document
 from jobd.config.environments import every_supervisor, selected_supervisors
 from jobd.config.parsers import Section, Table, section
 from jobd.config.places import working_directory
+from jobd.config.schedule import selected_entries
 from jobd.config.schema import CLIENT_FILE, FILE
 from jobd.config.store_address import DEFAULT_STORE, sqlite_url
 from jobd.config.supervisors import (
@@ -46,6 +47,7 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         },
         supervisors=supervisors,
         warnings=tuple(document.warnings),
+        schedule=selected_entries(root),
         outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
     document.raise_faults()

@@ -1,6 +1,6 @@
 """Every key of the file, with its parser. Defaults belong to the structs in `jobd.core.settings`."""
 
-from jobd.config import paths
+from jobd.config import paths, schedule
 from jobd.config.document import Value
 from jobd.config.environments import environments
 from jobd.config.parsers import (
@@ -77,6 +77,7 @@ FILE: Table = {
     "queues": named(section(QUEUE)),
     "supervisors": named(section(SUPERVISOR)),
     "environments": environments(named(section(SUPERVISOR))),
+    "schedule": named(schedule.entry),
     "outbox": several(_outbox, "one or more databases' URLs", commas=False),
 }
 

@@ -19,6 +19,7 @@ _REMEDIES = (
     (rb"^\s*```", "remove the Markdown fence"),
     (rb"""^(?:[^"'#]|"[^"]*"|'[^']*')*?\$\{""", 'inside {...} or [...], quote a variable: "${NAME}"'),
     (rb"^\s*\*\s*:", 'quote the pattern: "*"'),
+    (rb"""\bcron:\s*[*@]""", 'quote the expression: "*/5 * * * *"'),
     (rb"^\s*\w+:[^\s]", "put a space after the colon"),
 )
 

@@ -87,6 +87,34 @@ class ReleaseSettings(Struct, frozen=True):
     imports: tuple[str, ...]
 
 
+class Timing(Struct, frozen=True):
+    cron: str | None = None
+    every: int = 0
+    """In milliseconds, where there is no `cron`."""
+    timezone: str = "UTC"
+
+
+class Written(Struct, frozen=True):
+    """An argument as the file has it. What it means depends on the job's annotation."""
+
+    json: str
+    text: str | None = None
+    """Unless it is null, a list or a mapping."""
+
+
+class ScheduleEntry(Struct, frozen=True):
+    job: str
+    timing: Timing
+    args: tuple[Written, ...]
+    kwargs: dict[str, Written]
+    catch_up: bool
+    fingerprint: str
+    """Of all the above."""
+    job_source: str
+    args_source: str
+    """These two start a message about the key: its file, line and name."""
+
+
 class Settings(Struct, frozen=True):
     environment: str
     state_dir: str
@@ -99,3 +127,5 @@ class Settings(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     outbox: tuple[str, ...] = ()
     """The application's databases, as `sqlite:///abs` or `postgresql://`. With passwords, so never shown."""
+    schedule: dict[str, ScheduleEntry] = {}
+    """The entries of this environment."""

@@ -25,7 +25,9 @@ from jobd.daemon.loop import Loop
 from jobd.daemon.options import RunOptions
 from jobd.daemon.orphans import reap_orphans
 from jobd.daemon.outcomes import Recorder
+from jobd.daemon.relay import Relay
 from jobd.daemon.releases import Releases, read_release
+from jobd.daemon.scheduler import Scheduler
 from jobd.daemon.services import Services
 from jobd.daemon.state_dir import lock_state_dir
 from jobd.daemon.systemd import Systemd
@@ -78,6 +80,8 @@ class Daemon:
         self._tickers: list[Callable[[float], float]] = [
             self._heartbeat.tick,
             self._feeder.tick,
+            Scheduler(self._services, self._releases, self._keeps_schedule).tick,
+            Relay(self._services, self._releases, self._feeder).tick,
             self._desk.tick,
             self._systemd.tick,
         ]
@@ -122,6 +126,9 @@ class Daemon:
             self._abort_at,
             self._give_up_at,
         )
+
+    def _keeps_schedule(self) -> bool:
+        return self._state == "running" and self._feeder.connected and not self._options.until_empty
 
     def _is_flat_out(self) -> bool:
         return any(pool.has_work_for(_NAP) for pool in self._releases.pools())

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobd.core.catalog import Catalog
 from jobd.core.lookahead import SLOW, updated_run_time
-from jobd.core.records import Claimed, progress_of
+from jobd.core.records import Claimed, NewJob, progress_of
 from jobd.core.retry import MAX_LOSSES, Setback
 from jobd.core.units import show_seconds
 from jobd.daemon.appetite import Appetite
@@ -29,6 +29,7 @@ class Pool:
         self.crew = Crew(services.log, services.worker_exits, plan.supervisor.name, size, self._spawn)
         self.appetite = Appetite(plan, self.crew, self.ledger)
         self.catalog: Catalog = {}
+        self.templates: dict[str, NewJob] = {}
         self.closed = False
         self.isolate: Callable[[list[Claimed], float], None] | None = None
         """Where jobs go that must run alone, if this pool's workers run several at a time."""
@@ -196,6 +197,7 @@ class Pool:
     def _on_news(self, worker: Worker, news: News) -> None:
         if isinstance(news, Hello):
             self.catalog = worker.catalog = news.catalog
+            self.templates = news.templates
             self.crew.on_boot(worker)
         elif isinstance(news, BootFailed):
             worker.boot_failure = news

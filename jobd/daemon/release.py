@@ -1,5 +1,6 @@
 """The supervisors of one release."""
 
+from jobd.core.records import NewJob
 from jobd.core.settings import Settings
 from jobd.daemon.services import Services
 from jobd.daemon.supervisor import Supervisor
@@ -18,6 +19,10 @@ class Release:
 
     def is_up(self) -> bool:
         return all(pool.crew.is_up() for pool in self.pools)
+
+    def templates(self) -> dict[str, NewJob]:
+        """The schedule's jobs, once a worker is up."""
+        return next((pool.templates for pool in self.pools if pool.templates), {})
 
     def boot_failure(self) -> BootFailed | None:
         return next((pool.crew.boot_failure for pool in self.pools if pool.crew.boot_failure), None)

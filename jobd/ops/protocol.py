@@ -27,17 +27,17 @@ class Reply(msgspec.Struct):
     exit_code: int = 0
 
 
-def _descendants(base: type[Request]) -> set[type[Request]]:
-    return {each for child in base.__subclasses__() for each in (child, *_descendants(child))}
+def _kinds(base: type[Request]) -> list[Any]:
+    """A class that others build on is no message itself."""
+    return [kind for child in base.__subclasses__() for kind in _kinds(child)] or [base]
 
 
 @functools.cache
 def request_decoder() -> "msgspec.json.Decoder[Request]":
-    """For every kind of request in this package, but the bases that others share."""
+    """For every kind of request in this package."""
     for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}."):
         importlib.import_module(module.name)
-    kinds: list[Any] = [kind for kind in _descendants(Request) - {StoreRequest} if kind.__name__[0] != "_"]
-    return msgspec.json.Decoder(functools.reduce(operator.or_, kinds))
+    return msgspec.json.Decoder(functools.reduce(operator.or_, _kinds(Request)))
 
 
 def decode_request(line: bytes) -> Request:

@@ -23,6 +23,7 @@ from jobd.worker.kill_timer import KillTimer
 from jobd.worker.lifecycle import Lifecycle
 from jobd.worker.lifeline import kill_group_on_close
 from jobd.worker.loading import load_jobs
+from jobd.worker.schedule import bind_schedule
 from jobd.worker.serial import SerialRunner
 from jobd.worker.wire import BootFailed, Hello, Plan, Report
 
@@ -46,6 +47,7 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
     _set_priority(supervisor.nice)
     try:
         catalog = load_jobs(plan.settings)
+        templates = bind_schedule(plan.settings)
         lifecycle.start()
     except ConfigError as error:
         channel.report(Report(0, news=BootFailed(str(error), misconfigured=True)))
@@ -55,7 +57,7 @@ def boot(version: str, encoded_plan: bytes, descriptors: dict[str, int]) -> None
     else:
         _ignore_stop_signals()  # again, in case an import took them
         logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
-        channel.report(Report(0, news=Hello(catalog)))
+        channel.report(Report(0, news=Hello(catalog, templates)))
         if supervisor.concurrency == 1:
             SerialRunner(channel, supervisor, kill_timer, lifecycle).work()
         else:

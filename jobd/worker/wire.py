@@ -12,7 +12,7 @@ import struct
 from msgspec import Struct
 
 from jobd.core.catalog import Catalog
-from jobd.core.records import Result
+from jobd.core.records import NewJob, Result
 from jobd.core.retry import Setback
 from jobd.core.settings import Settings, SupervisorSettings
 
@@ -51,6 +51,8 @@ class Delivery(Struct, array_like=True, gc=False):
 
 class Hello(Struct, tag=True):
     catalog: Catalog
+    templates: dict[str, NewJob] = {}
+    """For each entry of the schedule, the job to copy at every tick."""
 
 
 class BootFailed(Struct, tag=True):
