@@ -66,7 +66,7 @@ def _written(value: Value) -> Written:
     if isinstance(node, yaml.MappingNode):
         pairs = (f"{json.dumps(key)}:{item.json}" for key, item in _each(value).items())
         return Written("{" + ",".join(pairs) + "}")
-    if (text := value.literal()) is None:
+    if not isinstance(node, yaml.ScalarNode) or (text := value.literal()) is None:
         return Written("null")
     is_bare = not node.style and (text.lower() in ("true", "false") or _JSON_NUMBER.fullmatch(text))
     return Written(text.lower() if is_bare else json.dumps(text), text)
