@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test test-django-tasks lint bench
 
 run: .venv/installed
 	$(BIN)/jobd migrate --config config/jobd.yaml
@@ -12,6 +12,10 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n 4 $(ARGS)
 
+# Django 6 needs Python 3.12 or later: make test-django-tasks PYTHON=python3.12
+test-django-tasks: .venv-django6/installed
+	.venv-django6/bin/python -m pytest tests/test_django_tasks.py $(ARGS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,7 +25,7 @@ lint: .venv/installed-dev
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
-.venv/bin/pip .venv-bench/bin/pip: %/bin/pip:
+.venv/bin/pip .venv-bench/bin/pip .venv-django6/bin/pip: %/bin/pip:
 	$(PYTHON) -m venv $*
 
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
@@ -36,4 +40,8 @@ INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt | .venv-bench/bin/pip
 	$(INSTALL) -e '.[redis,postgres]' -r benchmarks/requirements.txt
+	@touch $@
+
+.venv-django6/installed: pyproject.toml | .venv-django6/bin/pip
+	$(INSTALL) -e '.[redis,postgres]' 'django>=6' pytest pytest-timeout
 	@touch $@

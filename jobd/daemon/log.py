@@ -27,6 +27,9 @@ class Log:
         self._dropped = 0
         self._changed = threading.Condition()
         self._about = lru_cache(4096)(self._render_about)
+        self._start_writing()
+
+    def _start_writing(self) -> None:
         threading.Thread(target=self._write_for_ever, name="log", daemon=True).start()
 
     def info(self, event: str, **fields: object) -> None:

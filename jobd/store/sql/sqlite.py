@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NoReturn
@@ -199,3 +200,31 @@ class SQLite(Database):
 
     def close(self) -> None:
         self._file.close()
+
+
+class InMemory(SQLite):
+    """For tests: no file, lock file or bell. Its jobs last as long as this object."""
+
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(StoreAddress("sqlite::memory:"), clock)
+        self._mutex = threading.Lock()
+        self._sql = apsw.Connection(":memory:")
+        self._sql.create_scalar_function("refuse", _refuse, 1)
+        self._sql.pragma("temp_store", "memory")
+        self._sql.execute(self._statements["schema"])
+
+    def migrate(self) -> None:
+        """It is made with its tables."""
+
+    def vitals(self) -> Vitals:
+        return Vitals(self._sql.pragma("page_count") * self._sql.pragma("page_size"), [])
+
+    def run(self, mode: Mode, steps: Sequence[Step], ring: Sequence[str] = ()) -> list[Rows]:
+        with self._mutex:
+            return self._transaction(self._sql, "BEGIN", steps)
+
+    def ring(self, queues: Sequence[str]) -> None:
+        """No daemon can be listening."""
+
+    def listen(self, listener: str) -> Iterator[set[str]]:
+        yield set()
