@@ -5,6 +5,7 @@ from jobd.client.calls import Call, dispatch_many, ref
 from jobd.client.client import Client, configure
 from jobd.client.holding import transaction
 from jobd.client.hooks import middleware, on_worker_start, on_worker_stop
+from jobd.client.idempotency import aonce, once
 from jobd.client.jobs import Job, job, on_failure
 from jobd.client.results import result
 from jobd.client.run import Run, current
@@ -50,6 +51,7 @@ __all__ = [
     "StoreUnavailable",
     "UnknownQueue",
     "__version__",
+    "aonce",
     "batch",
     "chain",
     "configure",
@@ -61,6 +63,7 @@ __all__ = [
     "on_failure",
     "on_worker_start",
     "on_worker_stop",
+    "once",
     "ref",
     "result",
     "transaction",

@@ -10,6 +10,7 @@ from jobd.cli.target import Target
 from jobd.core.errors import JobdError
 from jobd.store import open_store
 from jobd.store.files import make_shared_directory
+from jobd.store.outbox import Outbox
 
 _STARTER_CONFIG = """\
 imports: [{module}]  # the modules or packages that define jobs
@@ -56,11 +57,25 @@ def init(target: Target, json: AsJson = False) -> None:
 
 
 def migrate(target: Target, json: AsJson = False) -> None:
-    """Create or upgrade the store."""
+    """Create or upgrade the store, and make the outbox's tables."""
     store = _prepare_store(target.config_path, target.env)
+    outboxes = _prepare_outboxes(target.config_path, target.env)
     if json:
-        return output.as_json({"store": store})
+        return output.as_json({"store": store} | ({"outboxes": outboxes} if outboxes else {}))
     output.say(f"The store {store} is up to date.")
+    for outbox in outboxes:
+        output.say(f"The outbox {outbox} is up to date.")
+
+
+def _prepare_outboxes(config_path: str, environment: str | None) -> list[str]:
+    """Returns their labels."""
+    client = config.load_client_settings(config_path, environment)
+    urls = config.load_settings(config_path, environment).outbox if client.uses_outbox else ()
+    outboxes = [Outbox(url, client.store.name) for url in urls]
+    for outbox in outboxes:
+        outbox.migrate()
+        outbox.close()
+    return [outbox.label for outbox in outboxes]
 
 
 def _create(path: str, text: str) -> None:

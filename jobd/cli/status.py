@@ -10,6 +10,7 @@ from jobd.cli.operator import Operator, Stopped
 from jobd.cli.target import Target
 from jobd.core.errors import EXIT_FAILED, EXIT_UNAVAILABLE, NoDaemon
 from jobd.ops.fleet import Fleet, Inspect
+from jobd.ops.outbox import Outboxes
 from jobd.ops.queues import Queues
 from jobd.ops.requests import Health, Status, StoreRequest
 
@@ -38,6 +39,7 @@ def status(
         }
     if fleet:
         report["daemons"] = _ask_store(operator, Fleet(), report)
+    report["outboxes"] = _ask_store(operator, Outboxes(), report)
     vitals = _ask_store(operator, Inspect(), report) or {}
     report |= {"store_size": vitals.get("size"), "store_risks": vitals.get("risks")}
     if json:
@@ -113,6 +115,11 @@ def _print_status(report: dict[str, Any]) -> None:
     if paused := [[name, *lane] for name, queue in queues.items() for lane in queue["paused_lanes"].items()]:
         output.say()
         output.table(["QUEUE", "PAUSED LANE", "WAITING"], paused)
+    if outboxes := report["outboxes"]:
+        output.say()
+        output.table(["OUTBOX", "BACKLOG", "OLDEST", "SET ASIDE", "SEEN"], map(_outbox, outboxes))
+        for error in filter(None, (outbox["error"] for outbox in outboxes)):
+            output.say(f"Outbox error: {error}", "red")
     if workers := report["workers"]:
         output.say()
         output.table(
@@ -133,6 +140,12 @@ def _print_status(report: dict[str, Any]) -> None:
             output.say("If a silent daemon is dead, `jobd recover DAEMON` returns its jobs now.", "yellow")
     elif daemons is not None:
         output.say("\nNo daemon is registered in this store.")
+
+
+def _outbox(outbox: dict[str, Any]) -> list[object]:
+    backlog, set_aside = ("-" if outbox[key] is None else outbox[key] for key in ("backlog", "set_aside"))
+    seen = f"{_age(outbox['seen_ago'])} ago"
+    return [outbox["database"], backlog, _age(outbox["oldest_age"]), set_aside, seen]
 
 
 def _member(daemon: dict[str, Any]) -> list[object]:

@@ -10,6 +10,8 @@ from msgspec import Struct, structs
 
 from jobd.client.arguments import Signature, encode_untyped
 from jobd.client.client import Client, default_client
+from jobd.client.connections import Connection
+from jobd.client.holding import AfterCommit, ToOutbox, adispatch
 from jobd.client.placement import PLACEMENT_OPTIONS, Key, Placement
 from jobd.core.errors import ConfigError
 from jobd.core.ids import new_id
@@ -30,6 +32,10 @@ class Options(TypedDict, total=False):
     rate: str
     """Sets the lane's rate, until a later dispatch sets another."""
     client: Client
+    after_commit: Any
+    """A SQLAlchemy session or Django connection: the job is stored once that commits."""
+    outbox: Any
+    """A connection or session: the job is written in its transaction, for the daemon to relay."""
 
 
 class Route(Struct, frozen=True):
@@ -41,7 +47,7 @@ class Route(Struct, frozen=True):
     at: int | None = None
     client: Client | None = None
     placement: Placement | None = None
-    transaction: Any = None
+    transaction: AfterCommit | ToOutbox | None = None
     """The application's transaction that the dispatch follows, if the options name one."""
 
 
@@ -83,6 +89,11 @@ class Sender(Generic[P]):
                 )
             to_seconds(max(0, at.timestamp() - time.time()))  # refuses what is over a century away
             changes["at"] = to_ms(max(0, at.timestamp()))
+        if "after_commit" in changes and "outbox" in changes:
+            raise ValueError("give `after_commit` or `outbox`, not both")
+        for option, form in (("after_commit", AfterCommit), ("outbox", ToOutbox)):
+            if option in changes:
+                changes["transaction"] = form(Connection(changes.pop(option)))
         route, placement = self._route, self._route.placement
         if placement and placement.rules and changes.get("queue", route.queue) != route.queue:
             raise ConfigError(
@@ -105,9 +116,7 @@ class Sender(Generic[P]):
 
     async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """`dispatch`, without blocking the event loop."""
-        import asyncio
-
-        return await asyncio.to_thread(self.bind(*args, **kwargs).dispatch)
+        return await adispatch(self.bind(*args, **kwargs), default_client)
 
 
 def ref(name: str, queue: str = "default", **options: Any) -> Sender[...]:

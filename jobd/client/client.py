@@ -43,6 +43,8 @@ class Client:
     ) -> None:
         settings = path if isinstance(path, ClientSettings) else _read_settings(path, env, store, name)
         self.store = open_store(settings.store)
+        self.name = settings.store.name
+        self.uses_outbox = settings.uses_outbox
         self._queues = settings.queues
         self._queues_read_at = None if store is None else 0.0
 
@@ -88,6 +90,10 @@ class Client:
                 members = first.batch.members if first.batch else []
                 start_workflow(self.store, [first, *rest], chunks(members), lambda _: {})
             del dispatches[: len(chunk) or 1]
+
+    def parcel(self, call: "Call") -> Parcel:
+        self.check_queues([job := call.record(self)])
+        return Parcel(self, [Step(job)])
 
     def check_queues(self, jobs: Iterable[NewJob]) -> None:
         self._limits(jobs)

@@ -3,16 +3,20 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from jobd.core.errors import JobdError
+from jobd.client.connections import Connection
+from jobd.core.errors import ConfigError, JobdError
 from jobd.core.masking import masked
+from jobd.core.records import to_json
 from jobd.core.workflows import Step
+from jobd.store import outbox
 
 if TYPE_CHECKING:
-    from jobd.client.calls import Route
+    from jobd.client.calls import Call, Route
     from jobd.client.client import Client
 
 
@@ -28,30 +32,149 @@ Holder = Callable[[list[Parcel]], None]
 interceptors: list[Holder] = []
 """For tests: the last one takes every dispatch, ahead of any transaction."""
 
-_open: ContextVar[list[Parcel] | None] = ContextVar("jobd.transaction", default=None)
+
+class Held(Struct):
+    """Dispatches that are stored once every transaction around them has committed, in whatever order."""
+
+    parcels: list[Parcel]
+    uncommitted: int
+
+
+class AfterCommit(Struct, frozen=True):
+    connection: Connection
+
+    def __post_init__(self) -> None:
+        given = self.connection.given
+        if self.connection.library == "django" and framework is None:
+            raise ConfigError("`after_commit` needs jobd.integrations.django in INSTALLED_APPS")
+        if self.connection.library != "django" and not hasattr(given, "expire_all"):
+            raise TypeError(
+                "`after_commit` takes a SQLAlchemy session or Django connection, "
+                f"not {type(given).__name__}. Use `outbox`, or put `jobd.transaction()` around it"
+            )
+
+
+class ToOutbox(Struct, frozen=True):
+    connection: Connection
+
+
+class Framework(Protocol):
+    """Knows of transactions that the options don't name."""
+
+    def open_connections(self) -> list[Any]: ...
+
+    def outbox_connection(self) -> Any: ...
+
+    def follow(self, connection: Any, held: Held) -> None: ...
+
+    async def on_its_thread(self, dispatch: Callable[[], str]) -> str: ...
+
+
+class _Block(Struct):
+    outer: "_Block | None"
+    held: list[Held] = []
+    written: list[tuple[Connection, list[Parcel]]] = []
+    is_over: bool = False
+
+
+framework: Framework | None = None
+_block: ContextVar[_Block | None] = ContextVar("jobd.transaction", default=None)
 
 
 def holder_for(client: "Client", route: "Route") -> Holder | None:
     """What takes a dispatch in place of the store, if anything does."""
     if interceptors:
         return interceptors[-1]
-    held = _open.get()
-    return None if held is None else held.extend
+    named = route.transaction
+    if isinstance(named, ToOutbox):
+        return partial(_write, named.connection)
+    follows: list[Callable[[Held], None]] = []
+    if framework:
+        if named is None and client.uses_outbox and (connection := framework.outbox_connection()):
+            return partial(_write, Connection(connection))
+        follows += [partial(framework.follow, each) for each in framework.open_connections()]
+    if named and named.connection.library == "sqlalchemy":
+        from jobd.client.sessions import follow
+
+        follows.append(partial(follow, named.connection))
+    if block := _open_block():
+        follows.append(block.held.append)
+    return partial(_hold, follows) if follows else None
+
+
+async def adispatch(call: "Call", default_client: Callable[[], "Client"]) -> str:
+    """A connection is only touched on the thread that it belongs to."""
+    import asyncio
+
+    named = call.route.transaction
+    if interceptors or named is None or named.connection.library == "django":
+        return await (framework.on_its_thread if framework else asyncio.to_thread)(call.dispatch)
+    parcel = await asyncio.to_thread(lambda: (call.route.client or default_client()).parcel(call))
+    if isinstance(named, ToOutbox) and named.connection.is_async:
+        if _open_block():
+            raise TypeError("jobd.transaction() can't take back an async connection's rows; use a savepoint")
+        await named.connection.aexecute(outbox.ADD, *_rows([parcel]))
+    elif hold := holder_for(parcel.client, call.route):
+        hold([parcel])
+    return parcel.steps[0].id
 
 
 @contextlib.contextmanager
 def transaction() -> Iterator[None]:
     """Hold this block's dispatches, and store them together if it ends without an exception."""
-    held: list[Parcel] = []
-    token = _open.set(held)
+    block = _Block(_open_block())
+    token = _block.set(block)
     try:
         yield
+    except BaseException:
+        _withdraw(block)
+        raise
     finally:
-        _open.reset(token)
-    if (outer := _open.get()) is not None:
-        outer += held
+        block.is_over = True
+        _block.reset(token)
+    if outer := _open_block():
+        outer.held += block.held
+        outer.written += block.written
     else:
-        release(held)
+        committed(block.held)
+
+
+def committed(held: list[Held]) -> None:
+    """One of the transactions around each of these has committed."""
+    for each in held:
+        each.uncommitted -= 1
+    release([parcel for each in held if not each.uncommitted for parcel in each.parcels])
+
+
+def _open_block() -> _Block | None:
+    block = _block.get()
+    while block and block.is_over:  # a task can outlive the block that started it
+        block = block.outer
+    return block
+
+
+def _hold(follows: list[Callable[[Held], None]], parcels: list[Parcel]) -> None:
+    held = Held(parcels, len(follows))
+    for follow in follows:
+        follow(held)
+
+
+def _rows(parcels: list[Parcel]) -> list[tuple[str, str, str]]:
+    return [(parcel.client.name, parcel.steps[0].id, to_json(parcel.steps)) for parcel in parcels]
+
+
+def _write(connection: Connection, parcels: list[Parcel]) -> None:
+    connection.execute(outbox.ADD, *_rows(parcels))
+    if block := _open_block():
+        block.written.append((connection, parcels))
+
+
+def _withdraw(block: _Block) -> None:
+    for connection, parcels in block.written:
+        # A connection that is closed, or whose transaction has failed, will commit nothing.
+        with contextlib.suppress(Exception):
+            if connection.in_transaction():
+                connection.execute(outbox.WITHDRAW, *(row[:2] for row in _rows(parcels)))
 
 
 def release(parcels: list[Parcel]) -> None:

@@ -1,6 +1,7 @@
 """Importing a release's job code."""
 
 import importlib
+import importlib.util
 import os
 import pkgutil
 import sys
@@ -13,6 +14,7 @@ from jobd.core.errors import ConfigError
 from jobd.core.settings import Settings
 
 _NOT_JOB_CODE = {"__main__", "conftest", "tests", "migrations"}
+_DJANGO = "jobd.integrations.django"
 
 
 def load_jobs(settings: Settings) -> Catalog:
@@ -22,7 +24,12 @@ def load_jobs(settings: Settings) -> Catalog:
     os.environ.update(JOBD_CONFIG=release.config_path, JOBD_ENV=settings.environment)
     sys.path[:0] = release.path
     configure(settings.client)
-    for name in release.imports:
+    names = [name for name in release.imports if name != _DJANGO]
+    if _DJANGO in release.imports or (
+        os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django")
+    ):
+        names += importlib.import_module(f"{_DJANGO}.worker").set_up()
+    for name in names:
         _import_tree(name)
     catalog = {name: job.spec for name, job in registry.items()}
     if not catalog:

@@ -1,0 +1,1 @@
+"""jobd inside frameworks. `import jobd` loads none of this."""
