@@ -12,7 +12,7 @@ from jobd.core.settings import QueueLimits
 from jobd.core.workflows import BatchState, Step
 from jobd.store.contract import Change, Conflict, Store
 from jobd.store.removal import cancel_batch, edit_batch
-from jobd.store.workflows import Edit, key_cell, launch
+from jobd.store.workflows import Edit, key_cell, launch, stored_count
 
 Limits = Callable[[list[NewJob]], Mapping[str, QueueLimits]]
 
@@ -28,12 +28,18 @@ def start_workflow(store: Store, steps: list[Step], chunks: Iterator[list[NewJob
             store.push(change.jobs, limits(change.jobs), change.cells)
             break
         except Conflict:
-            if plan is None or Edit(store, plan.id).state:  # an outbox has sent it before
-                return steps[0].id
+            if plan is None or Edit(store, plan.id).state:  # an outbox has sent it before, perhaps in part
+                break
             if twin := store.cell(key_cell(plan.key or "")):
                 return twin
-    if second is not None:
-        _store_the_rest(store, steps[0].id, len(first), itertools.chain([second], chunks), limits)
+    if plan and second is not None:
+        try:
+            _store_the_rest(store, plan.id, len(first), itertools.chain([second], chunks), limits)
+        except BaseException:
+            if not plan.members:  # one that came with its members is committed, and may be sent again
+                with contextlib.suppress(JobdError):  # else it stays open, for an operator to cancel
+                    cancel_batch(store, plan.id)
+            raise
     return steps[0].id
 
 
@@ -41,15 +47,15 @@ def _store_the_rest(
     store: Store, batch_id: str, total: int, chunks: Iterator[list[NewJob]], limits: Limits
 ) -> None:
     def close(state: BatchState) -> None:
-        state.total = total
+        state.total = max(total, state.total or 0)
 
-    try:
-        for chunk in chunks:
-            store.push(chunk, limits(chunk))
-            total += len(chunk)
-    except BaseException:
-        with contextlib.suppress(JobdError):  # else it stays open, for an operator to cancel
-            cancel_batch(store, batch_id)
-        raise
+    for number, chunk in enumerate(chunks):
+        state = Edit(store, batch_id).state
+        if state is None or state.total is not None:  # cancelled, or closed by another sender
+            break
+        mark = stored_count(batch_id, total if number else None, total + len(chunk))
+        with contextlib.suppress(Conflict):
+            store.push(chunk, limits(chunk), [mark])
+        total += len(chunk)
     if (state := edit_batch(store, batch_id, close)) and state.is_cancelled:
         cancel_batch(store, batch_id)

@@ -33,6 +33,11 @@ def key_cell(key: str) -> str:
     return f"batch-key/{key}"
 
 
+def stored_count(batch_id: str, before: int | None, after: int) -> Cell:
+    """Goes with each chunk after a batch's first, so that a chunk that is sent again is a Conflict."""
+    return Cell(f"batch-stored/{batch_id}", str(after), 30 * _KEPT_FOR, "" if before is None else str(before))
+
+
 def batches(store: Store, id_prefix: str, limit: int) -> list[BatchState]:
     return [
         json.decode(text, type=BatchState) for text in store.cells(_state_cell(id_prefix), limit).values()

@@ -32,3 +32,14 @@ def test_an_expired_cell_is_absent_before_any_sweep(store, clock):
     store.write(Cell("brief", "again", expected=""))
     store.sweep()
     assert store.cells("") == {"brief": "again", "kept": "2"}
+
+
+def test_a_listing_of_cells_has_a_limit_and_a_start(store, clock):
+    store.write(Cell("a/0", "expired", ttl=1), *(Cell(name, "x") for name in ("a", "a/1", "a/2", "a/3", "b")))
+    clock.now += 1
+    assert list(store.cells("a/", 2)) == ["a/1", "a/2"]
+    assert list(store.cells("a/", 1, "a/2")) == ["a/2"]
+    assert list(store.cells("a/", start="a/11")) == ["a/2", "a/3"]
+    assert list(store.cells("a/", start="A")) == ["a/1", "a/2", "a/3"]
+    assert store.cells("a/", start="a/4") == store.cells("a/", start="b") == {}
+    assert store.cell("a/") is None
