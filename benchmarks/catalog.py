@@ -1,6 +1,6 @@
 """The systems, and the suites that compare them."""
 
-from benchmarks import bodies, lanes, scenarios, stores
+from benchmarks import batches, bodies, lanes, scenarios, stores
 from benchmarks import workloads as work
 from benchmarks.suite import Limit, Suite, Target
 from benchmarks.trial import WORKERS, System
@@ -110,5 +110,19 @@ SUITES = {
         [lanes.plain, lanes.beside_delayed, lanes.beside_rated, lanes.one_job_each, lanes.behind_full_lane],
         {lanes.BEHIND_FULL_LANE: 50, lanes.IDLE_DELAYED: 0.5, lanes.IDLE_RATED: 0.5},
         {lanes.ONE_JOB_EACH: 0.5, lanes.BESIDE_DELAYED: 0.9, lanes.BESIDE_RATED: 0.9},
+    ),
+    "batches": Suite(
+        workloads={
+            lanes.plain: JOBD_ON_EACH_STORE,
+            batches.batch: JOBD_ON_EACH_STORE,
+            batches.import_time: [JOBD],
+        },
+        targets=[
+            *(
+                Target(system, batches.BATCH, "at least", 0.7, [system], rival_figure=work.DRAIN)
+                for system in JOBD_ON_EACH_STORE
+            ),
+            Limit(JOBD, batches.IMPORT, "at most", 50),
+        ],
     ),
 }

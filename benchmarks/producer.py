@@ -45,6 +45,10 @@ def send_in_bulk(app: ModuleType, numbers: range, *job: Any, **options: Any) -> 
     return time.monotonic() - began
 
 
+def send_as_batch(app: ModuleType, numbers: range) -> None:
+    app.enqueue_batch(numbers[:-1], then=numbers[-1])
+
+
 def send_paced(
     app: ModuleType, numbers: range, interval: float, *job: Any, **options: Any
 ) -> dict[int, float]:

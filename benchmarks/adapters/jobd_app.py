@@ -59,6 +59,10 @@ def enqueue_many(numbers: range, name: str = "job", *args: Any, **options: Any) 
     jobd.dispatch_many(bind(number, *args) for number in numbers)
 
 
+def enqueue_batch(numbers: range, then: int) -> None:
+    jobd.batch(map(job.bind, numbers), then=job.bind(then)).dispatch()
+
+
 def discard_startable() -> int:
     """Claim and finish all that may start, as a daemon with a thousand idle workers would. Says how many."""
     from jobd.core.leases import ItemLease
