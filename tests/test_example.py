@@ -1,5 +1,6 @@
 """The walk through examples/README.md."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -32,7 +33,15 @@ def test_the_shop_works_retries_and_leaves_a_failure_to_practise_on(shop):
 
     assert (files / "invoice-1001.txt").read_text().split()[-2:] == ["Total", "13.50"]
     assert (files / "invoice-1002.txt").read_text().split()[-2:] == ["Total", "37.50"]
-    assert [event["job"] for event in daemon.events("job_will_retry")] == ["shop.jobs.charge"]
+    retried = sorted(event["job"].removeprefix("shop.jobs.") for event in daemon.events("job_will_retry"))
+    assert retried == ["charge", "sync_invoice", "sync_invoice"]
+    for tenant, order in [("north", 1001), ("south", 1002)]:
+        synced = json.loads((files / f"received/invoices-{order}.jsonl").read_text())
+        assert synced["text"] == (files / f"invoice-{order}.txt").read_text()
+        webhooks = (files / f"received/webhooks-{tenant}.jsonl").read_text().splitlines()
+        events = [json.loads(line)["event"] for line in webhooks]
+        assert events == [f"order {order} placed", f"order {order} invoiced"]
+    assert (files / "prices-hilltop.txt").read_text().split()[1::2] == ["7.00", "5.60", "3.50"]
 
     (failed,) = shop.json("failed")
     until(lambda: f"jobd retry {failed['id']}" in daemon.output())
