@@ -1,5 +1,6 @@
 """Define jobs with `@jobd.job`, dispatch them from anywhere, and let `jobd run` work them."""
 
+from jobd import testing
 from jobd.client.batches import BatchProgress, find_batch
 from jobd.client.calls import Call, dispatch_many, ref
 from jobd.client.client import Client, configure
@@ -66,5 +67,6 @@ __all__ = [
     "once",
     "ref",
     "result",
+    "testing",
     "transaction",
 ]

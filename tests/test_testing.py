@@ -242,3 +242,21 @@ def test_the_fixture_sees_through_djangos_test_transaction(tmp_path):
                 assert len(jobs.dispatched) == 4
         """
     assert "3 passed" in run_pytest(tmp_path, source, "--ds=settings")
+
+
+@pytest.mark.parametrize("option", ["after_commit", "outbox"])
+def test_a_sessions_rollback_undoes_its_dispatch(option):
+    from sqlalchemy import create_engine, text
+    from sqlalchemy.orm import Session
+
+    with jobd.testing.fake() as jobs, Session(create_engine("sqlite://")) as session:
+        sender = jobd.ref("mail").options(**{option: session})
+        session.execute(text("SELECT 1"))
+        sender.dispatch(1)
+        session.rollback()
+        jobs.assert_nothing_dispatched()
+        session.execute(text("SELECT 1"))
+        sender.dispatch(2)
+        session.commit()
+        with pytest.raises(AssertionError, match="mail"):
+            jobs.assert_nothing_dispatched()

@@ -29,8 +29,8 @@ class Parcel(Struct):
 
 Holder = Callable[[list[Parcel]], None]
 
-interceptors: list[Holder] = []
-"""For tests: the last one takes every dispatch, ahead of any transaction."""
+interceptors: list[Callable[..., None]] = []
+"""For tests: the last one takes every dispatch, ahead of any transaction, with its `session` if any."""
 
 
 class Held(Struct):
@@ -83,9 +83,11 @@ _block: ContextVar[_Block | None] = ContextVar("jobd.transaction", default=None)
 
 def holder_for(client: "Client", route: "Route") -> Holder | None:
     """What takes a dispatch in place of the store, if anything does."""
-    if interceptors:
-        return interceptors[-1]
     named = route.transaction
+    if interceptors:
+        if named and hasattr(named.connection.given, "expire_all"):
+            return partial(interceptors[-1], session=named.connection)
+        return interceptors[-1]
     if isinstance(named, ToOutbox):
         return partial(_write, named.connection)
     follows: list[Callable[[Held], None]] = []

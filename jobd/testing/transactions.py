@@ -8,6 +8,7 @@ from typing import Any
 from jobd.client import holding
 from jobd.client.calls import Route
 from jobd.client.client import chunks
+from jobd.client.connections import Connection
 from jobd.client.holding import Held, Holder, Parcel
 from jobd.client.starting import start_workflow
 from jobd.core.records import NewJob
@@ -41,11 +42,16 @@ class FakeClient(MemoryClient):
         self._in_atomic: dict[_Atomic, Held] = {}
         self._mutex = threading.RLock()
 
-    def intercept(self, parcels: list[Parcel]) -> None:
+    def intercept(self, parcels: list[Parcel], session: Connection | None = None) -> None:
         """Takes what any client is given."""
         self.settle()
         own = [Parcel(self, parcel.steps) for parcel in parcels]
-        if follows := self._follows():
+        follows = self._follows()
+        if session:
+            from jobd.client.sessions import follow
+
+            follows.append(partial(follow, session))
+        if follows:
             holding._hold(follows, own)
         else:
             holding.release(own)
@@ -56,14 +62,14 @@ class FakeClient(MemoryClient):
             holding.committed([self._in_atomic.pop(atomic) for atomic in ended])
 
     def start(self, route: Route, steps: list[Step], members: Iterable[NewJob] = ()) -> str:
-        if self._follows():
+        if self._follows() or route.transaction:
             return super().start(route, steps, members)
         self.settle()
         return start_workflow(self.store, steps, chunks(members), self._limits)
 
     def _hold(self, hold: Holder, jobs: list[NewJob]) -> list[str]:
         """Outside any transaction, a dispatch meets the queue's limits and learns its twin's id."""
-        if self._follows():
+        if self._follows() or hold != self.intercept:
             return super()._hold(hold, jobs)
         self.settle()
         return self._push(jobs)
