@@ -260,3 +260,23 @@ def test_a_sessions_rollback_undoes_its_dispatch(option):
         session.commit()
         with pytest.raises(AssertionError, match="mail"):
             jobs.assert_nothing_dispatched()
+
+
+def test_a_workflow_follows_one_transaction_and_a_spent_batch_is_refused():
+    from sqlalchemy import create_engine, event
+    from sqlalchemy.orm import Session
+
+    member, then = jobd.ref("member"), jobd.ref("then").bind()
+    with jobd.testing.fake() as jobs, Session(create_engine("sqlite://")) as session:
+        batch = jobd.batch((member.bind(n) for n in range(2)), then=then)
+        batch.dispatch(after_commit=session)
+        jobd.batch([], then=then).dispatch(after_commit=session)
+        session.rollback()
+        with pytest.raises(ValueError, match="used up"):
+            batch.dispatch()
+        with pytest.raises(ValueError, match="another transaction"):
+            jobd.batch([member.bind(), member.options(after_commit=session).bind()]).dispatch()
+        jobs.assert_nothing_dispatched()
+        event.listen(session, "after_commit", lambda _: member.options(after_commit=session).dispatch(7))
+        session.commit()
+        jobs.assert_dispatched(member, 7)

@@ -61,6 +61,9 @@ class Connection:
         return bool(self.given.in_transaction if self.library == "sqlite3" else self.given.in_transaction())
 
     def commits_each_statement(self) -> bool:
+        if self.library == "sqlalchemy" and not self.is_async:
+            connection = self.given.connection() if hasattr(self.given, "expire_all") else self.given
+            return bool(connection._is_autocommit_isolation())
         if self.library == "sqlalchemy" or self.in_transaction():
             return False
         if self.library == "django":

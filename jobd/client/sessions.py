@@ -12,6 +12,9 @@ from jobd.client.holding import Held, committed
 
 def follow(connection: Connection, held: Held) -> None:
     session = connection.given.sync_session if connection.is_async else connection.given
+    innermost = _innermost(session)
+    if innermost and not innermost.nested and innermost._state.name == "COMMITTED":
+        return committed([held])  # from the application's own after_commit listener
     if "jobd" not in session.info:
         session.info["jobd"] = _Follower(session, connection.is_async)
     session.info["jobd"].waiting.setdefault(_innermost(session) or session.begin(), []).append(held)

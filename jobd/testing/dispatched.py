@@ -9,6 +9,7 @@ from jobd.client.calls import Call, Sender, ref
 from jobd.client.jobs import registry
 from jobd.core.masking import masked
 from jobd.core.records import NewJob, decode_payload
+from jobd.core.text import suggest
 
 
 class Dispatched(Struct, frozen=True):
@@ -37,7 +38,7 @@ class Wanted:
     def __init__(self, job: Any, args: tuple[Any, ...], kwargs: dict[str, Any], queue: str | None) -> None:
         if not isinstance(job, Call):
             name = job if isinstance(job, str) else getattr(job, "module_path", None)  # of a Django task
-            sender = job if name is None else registry.get(name) or ref(name)
+            sender = job if name is None else registry.get(name) or _remote(job, name)
             if not isinstance(sender, Sender):
                 raise TypeError(f"expected a job, its name or `job.bind(…)`, found {job!r:.100}")
             job = sender.bind(*args, **kwargs) if args or kwargs else sender
@@ -74,3 +75,11 @@ def _describe(name: str, body: bytes | None, queue: str | None) -> str:
         args, kwargs = masked(body)
         name += f"({', '.join([*map(repr, args), *(f'{key}={value!r}' for key, value in kwargs.items())])})"
     return name if queue is None else f"{name} on queue {queue!r}"
+
+
+def _remote(job: Any, name: str) -> Sender[...]:
+    if isinstance(job, str):  # a misspelt name would never have been dispatched
+        raise ValueError(
+            f"no job is named {name!r}{suggest(name, registry)}. For another service's, pass jobd.ref(…)"
+        )
+    return ref(name)

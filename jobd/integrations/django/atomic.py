@@ -8,11 +8,17 @@ from asgiref.sync import sync_to_async
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from jobd.client.holding import Held, committed
+from jobd.core.errors import JobdError
 
 
 class Atomic:
     def open_connections(self) -> list[Any]:
-        return [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
+        every = connections.all(initialized_only=True)
+        if any(
+            each.connection is not None and not each.autocommit and not each.in_atomic_block for each in every
+        ):
+            raise JobdError("autocommit is off, so a rollback would go unseen. Dispatch inside atomic()")
+        return [each for each in every if each.in_atomic_block]
 
     def outbox_connection(self) -> Any:
         return next((each for each in self.open_connections() if each.alias == DEFAULT_DB_ALIAS), None)
