@@ -54,6 +54,7 @@ class Signature:
         self.parameters = self._signature.parameters
         every = self.parameters.values()
         self._positional = [each.name for each in every if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        self.secret_places = tuple(place for place, name in enumerate(self._positional) if is_secret(name))
         self._defaults = {each.name: each.default for each in every if each.default is not each.empty}
         self._any_keyword = any(each.kind is each.VAR_KEYWORD for each in every)
         self._shape = functools.lru_cache(256)(self._make_shape)

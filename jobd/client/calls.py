@@ -108,7 +108,9 @@ class Sender(Generic[P]):
         """Check and encode the arguments, without storing anything."""
         route, signature = self._route, self._signature
         body = signature.encode(args, kwargs) if signature else encode_untyped(route.name, args, kwargs)
-        return Call(route, body, route.placement.fields(args, kwargs) if route.placement else ())
+        if (placement := route.placement) is None:
+            return Call(route, body)
+        return Call(route, placement.tagged(body, args, kwargs), placement.fields(args, kwargs))
 
     def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Store the job, and return its id."""

@@ -15,7 +15,7 @@ from jobd.client.run import Run, running
 from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, JobSpec
 from jobd.core.errors import ConfigError
 from jobd.core.ids import new_id
-from jobd.core.text import suggest
+from jobd.core.text import one_line, suggest
 from jobd.core.units import Duration, to_seconds
 
 P = ParamSpec("P")
@@ -38,6 +38,9 @@ class JobOptions(TypedDict, total=False):
     fail_on_timeout: bool
     retry_for: Duration
     keep_result: Duration
+    tags: Key | Sequence[Key]
+    silenced: bool
+    owner: str
     lane: Key
     max_running: int
     rate: str
@@ -63,7 +66,7 @@ class Job(Sender[P], Generic[P, R]):
             raise ConfigError(f"{spec.source}: {error}") from None
         if placement:
             spec = msgspec.structs.replace(spec, lane_family=placement.family, rules=placement.rules)
-        self.spec = spec
+        self.spec = msgspec.structs.replace(spec, secrets=self.signature.secret_places)
         super().__init__(Route(spec.name, spec.queue or "default", placement=placement), self.signature)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -208,5 +211,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "fail_on_timeout": lambda flag: msgspec.convert(flag, bool),
     "retry_for": _positive_time,
     "keep_result": _positive_time,
+    "silenced": lambda flag: msgspec.convert(flag, bool),
+    "owner": lambda owner: one_line(msgspec.convert(owner, str))[:200],
     **dict.fromkeys(PLACEMENT_OPTIONS, lambda value: value),
 }

@@ -1,4 +1,4 @@
-"""Working out a job's lane and unique key from its arguments."""
+"""Working out a job's lane, unique key and tags from its arguments."""
 
 import re
 import string
@@ -12,14 +12,15 @@ from jobd.client.arguments import Signature, canonical
 from jobd.core.errors import InvalidPayload
 from jobd.core.lanes import Rules, digest, lane_id
 from jobd.core.masking import is_secret
-from jobd.core.records import to_json
-from jobd.core.text import suggest
+from jobd.core.records import to_json, with_member
+from jobd.core.text import one_line, suggest
 from jobd.core.units import to_rate
 
 Key = str | Callable[..., object]
 """A template over the job's parameters, such as `{tenant_id}`, or a function with the job's signature."""
 
-PLACEMENT_OPTIONS = ("lane", "max_running", "rate", "ordered", "unique", "unique_until")
+PLACEMENT_OPTIONS = ("lane", "max_running", "rate", "ordered", "unique", "unique_until", "tags")
+_TAG_LENGTH = 100
 
 
 class Template:
@@ -70,6 +71,7 @@ class Placement(Struct, frozen=True):
     rules: Rules | None = None
     unique: Template | bool = False
     until_started: bool = False
+    tags: tuple[Template, ...] = ()
 
     @classmethod
     def of(cls, job: str, signature: Signature | None, options: dict[str, Any]) -> "Placement | None":
@@ -90,7 +92,8 @@ class Placement(Struct, frozen=True):
             raise ValueError("ordered: the lane runs one job at a time, so max_running can only be 1")
         rules = Rules(1 if ordered else most, ordered, *_window_and_rate(options.get("rate")))
         limited = rules != Rules()
-        if lane is None and not limited and not unique:
+        tags = options.get("tags") or ()
+        if lane is None and not limited and not unique and not tags:
             return None
         template = None if lane is None else Template(lane, job, signature)
         return cls(
@@ -101,6 +104,10 @@ class Placement(Struct, frozen=True):
             rules if limited else None,
             unique if isinstance(unique, bool) else Template(unique, job, signature),
             until == "started",
+            tuple(
+                Template(tag, job, signature, constant_ok=True)
+                for tag in (tags if isinstance(tags, list | tuple) else [tags])
+            ),
         )
 
     def changed(self, lane: Key | None, rate: str | None) -> "Placement":
@@ -112,6 +119,10 @@ class Placement(Struct, frozen=True):
             window, count = _window_and_rate(rate)
             changes["rules"] = msgspec.structs.replace(self.rules or Rules(), window=window, rate=count)
         return msgspec.structs.replace(self, **changes)
+
+    def tagged(self, body: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        tags = [one_line(tag.fill(args, kwargs))[:_TAG_LENGTH] for tag in self.tags]
+        return with_member(body, "tags", tags) if tags else body
 
     def fields(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -22,6 +22,7 @@ from jobd.core.settings import (
     ClientSettings,
     QueueLimits,
     QueueSettings,
+    Retention,
     Settings,
     StoreAddress,
     SupervisorSettings,
@@ -48,6 +49,7 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         supervisors=supervisors,
         warnings=tuple(document.warnings),
         schedule=selected_entries(root),
+        retention=Retention(**root.values["retention"].values if "retention" in root.values else {}),
         outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
     document.raise_faults()

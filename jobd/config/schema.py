@@ -78,6 +78,7 @@ FILE: Table = {
     "supervisors": named(section(SUPERVISOR)),
     "environments": environments(named(section(SUPERVISOR))),
     "schedule": named(schedule.entry),
+    "retention": section({"completed": seconds, "metrics": seconds, "failed": positive_seconds}),
     "outbox": several(_outbox, "one or more databases' URLs", commas=False),
 }
 

@@ -24,6 +24,10 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     fail_on_timeout: bool = False
     retry_for: float | None = None
     keep_result: float | None = None
+    silenced: bool = False
+    owner: str | None = None
+    secrets: tuple[int, ...] = ()
+    """The positions of parameters that are secret, for jobs that a `ref` has sent."""
     lane_family: str | None = None
     rules: Rules | None = None
     source: str = ""
@@ -32,6 +36,10 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
 
 Catalog = dict[str, JobSpec]
 """By name and by alias."""
+
+
+def spec_of(name: str, catalog: Catalog) -> JobSpec:
+    return catalog.get(name) or JobSpec(name)
 
 
 def catalog_faults(catalog: Catalog, settings: Settings) -> list[str]:

@@ -31,6 +31,13 @@ def masked(body: bytes, secrets: Collection[int | str] = ()) -> tuple[list[Any],
         return [], {}
 
 
+def tags_in(body: bytes) -> tuple[str, ...]:
+    try:
+        return decode_payload(body).tags if b'"tags"' in body else ()
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return ()
+
+
 def scrub(text: str, payload: Payload, secrets: Collection[int | str]) -> str:
     """Take a job's secret values out of an error's text."""
     arguments = [*enumerate(payload.args), *payload.kwargs.items()]

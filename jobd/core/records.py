@@ -35,6 +35,7 @@ class Payload(Struct, omit_defaults=True, gc=False):
     secrets: tuple[int | str, ...] = ()
     """The positions and names of the arguments to mask."""
     failure: Failure | None = None
+    tags: tuple[str, ...] = ()
     tick: int | None = None
     """For a scheduled job."""
 
@@ -68,6 +69,7 @@ class Attempt(Struct, omit_defaults=True):
     traceback: str = ""
     secrets: tuple[int | str, ...] = ()
     """Arguments to mask that only the worker could recognise, since a `ref` sent the job."""
+    owner: str | None = None
 
 
 class NewJob(Struct, array_like=True, gc=False, omit_defaults=True):
@@ -174,3 +176,8 @@ def history_of(job: Claimed | Stored) -> list[Attempt]:
 
 def to_json(value: object) -> str:
     return json.encode(value).decode()
+
+
+def with_member(body: str, name: str, value: object) -> str:
+    """Adds to a payload without decoding it."""
+    return f'{{"{name}":{to_json(value)}' + ("}" if body == "{}" else "," + body[1:])

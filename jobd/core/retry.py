@@ -54,7 +54,7 @@ def judge(
     move = Move(job.id, job.lease, delay, to_json(progress), hold_lane=setback.hold_lane)
     if reason is None:
         return Verdict(move, None)
-    attempt = Attempt(number, now, reason, error, setback.traceback, setback.secrets)
+    attempt = Attempt(number, now, reason, error, setback.traceback, setback.secrets, spec.owner)
     move.history = to_json([*history_of(job), attempt][-HISTORY_LENGTH:])
     if delay is None:
         move.reason, move.error, move.pattern = reason, error, error_pattern(error)

@@ -115,6 +115,14 @@ class ScheduleEntry(Struct, frozen=True):
     """These two start a message about the key: its file, line and name."""
 
 
+class Retention(Struct, frozen=True):
+    completed: float = 3600
+    metrics: float = 7 * 86400
+    """Here and above, 0 keeps none."""
+    failed: float | None = None
+    """None keeps them until they are forgotten."""
+
+
 class Settings(Struct, frozen=True):
     environment: str
     state_dir: str
@@ -129,3 +137,4 @@ class Settings(Struct, frozen=True):
     """The application's databases, as `sqlite:///abs` or `postgresql://`. With passwords, so never shown."""
     schedule: dict[str, ScheduleEntry] = {}
     """The entries of this environment."""
+    retention: Retention = Retention()

@@ -13,7 +13,7 @@ from typing import Literal
 from msgspec import Struct, json, structs
 
 from jobd.core.ids import ID_LENGTH
-from jobd.core.records import NewJob, to_json
+from jobd.core.records import NewJob, with_member
 
 Callback = Literal["then", "catch", "always"]
 
@@ -114,9 +114,7 @@ def batch_of(job_id: str) -> str | None:
 
 
 def with_field(job: NewJob, name: str, value: object) -> NewJob:
-    """Adds to a payload without decoding it."""
-    rest = "}" if job.body == "{}" else "," + job.body[1:]
-    return structs.replace(job, body=f'{{"{name}":{to_json(value)}{rest}')
+    return structs.replace(job, body=with_member(job.body, name, value))
 
 
 def chain_in(body: bytes) -> list[Step]:

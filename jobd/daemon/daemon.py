@@ -16,6 +16,7 @@ from setproctitle import setproctitle
 from jobd.core.errors import ConfigError, JobdError
 from jobd.core.version import __version__
 from jobd.daemon.census import Census
+from jobd.daemon.chronicle import Chronicle
 from jobd.daemon.control import Caller, ControlServer
 from jobd.daemon.desk import Desk
 from jobd.daemon.feeder import Feeder
@@ -77,7 +78,9 @@ class Daemon:
         self._until_empty = UntilEmpty(
             self._census, self._feeder, self._releases, partial(self._stop, "no job is ready")
         )
+        self._chronicle = Chronicle(self._services, self._releases, self._feeder)
         self._tickers: list[Callable[[float], float]] = [
+            self._chronicle.tick,
             self._heartbeat.tick,
             self._feeder.tick,
             Scheduler(self._services, self._releases, self._keeps_schedule).tick,
@@ -204,6 +207,7 @@ class Daemon:
     def _is_finished(self, now: float) -> bool:
         if self._state != "stopping" or not self._releases.is_gone():
             return False
+        self._chronicle.write()
         self._heartbeat.sign_off()
         self._give_up_at = min(self._give_up_at, now + _LAST_TRY)
         if now >= self._give_up_at:

@@ -5,7 +5,7 @@ import time
 import msgspec
 from msgspec import Struct
 
-from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, Catalog, JobSpec
+from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, Catalog, JobSpec, spec_of
 from jobd.core.ids import ID_LENGTH, new_id
 from jobd.core.records import (
     Attempt,
@@ -23,6 +23,7 @@ from jobd.core.settings import SupervisorSettings
 from jobd.core.units import to_ms
 from jobd.core.workflows import chain_in, is_member
 from jobd.daemon.log import Log
+from jobd.daemon.meter import Meter
 from jobd.store.contract import Cell, Change, Store
 from jobd.store.workflows import RESULTS, count_members, launch
 
@@ -78,6 +79,7 @@ class Outcomes(Struct):
 class Recorder:
     def __init__(self, log: Log) -> None:
         self._log = log
+        self.meter = Meter()
         self.pending = Outcomes()
         self.clock_offset = time.time() - time.monotonic()
         """Seconds from the monotonic clock to the store's."""
@@ -105,7 +107,7 @@ class Recorder:
         self._log.successes(finished, worker)
 
     def keep(self, job: Claimed, result: Result, catalog: Catalog) -> None:
-        ttl = to_ms(catalog[job.name].keep_result or 0)
+        ttl = to_ms(spec_of(job.name, catalog).keep_result or 0)
         self._follow_up(job).cells.append(Cell(RESULTS + job.id, to_json(result), ttl))
 
     def _follow_up(self, job: Claimed) -> Change:
@@ -134,11 +136,13 @@ class Recorder:
     ) -> None:
         if setback.kind == "unstarted":
             return self.hand_back(job)
-        spec = catalog.get(job.name) or JobSpec(job.name)
+        spec = spec_of(job.name, catalog)
         now = self.store_time()
         verdict = judge(job, setback, spec, supervisor, now - int(seconds * 1000), now)
         move, attempt = verdict.move, verdict.attempt
         self._move(job, move)
+        if attempt:
+            self.meter.went_wrong(job, spec.name, attempt, bool(move.reason), seconds)
         if move.reason and attempt and (hook := _hook_for(job, spec, attempt, catalog)):
             self._follow_up(job).jobs.append(hook)
         self._log.write(

@@ -191,6 +191,7 @@ class Pool:
                 )
         if finished:
             self._recorder.succeeded(finished, worker.pid)
+            self._recorder.meter.succeeded(finished, self._recorder.store_time(), worker.catalog or {})
         if total:
             self.appetite.run_time = updated_run_time(self.appetite.run_time, total, len(reports))
 

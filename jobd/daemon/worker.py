@@ -17,6 +17,7 @@ from jobd.daemon.loop import Loop
 from jobd.daemon.spawning import spawn_worker
 from jobd.worker import leftovers
 from jobd.worker.lifeline import kill_group_on_close
+from jobd.worker.recycling import resident_memory
 from jobd.worker.wire import (
     SEND,
     START_BY,
@@ -97,6 +98,9 @@ class Worker:
     def slots(self, or_start_by: bool = False) -> dict[int, float]:
         """The send number in each slot, with when its job started, or 0. A slot may name a finished job."""
         return {int(slot[SEND]): slot[STARTED] or or_start_by * slot[START_BY] for slot in self._headers}
+
+    def memory(self) -> int:
+        return resident_memory(self.pid)
 
     def kill(self, cause: KillCause | None) -> None:
         self.killed_for = self.killed_for or cause

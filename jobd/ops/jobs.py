@@ -12,6 +12,7 @@ from msgspec import Meta
 from jobd.core.errors import JobdError
 from jobd.core.records import Listed, State, Stored
 from jobd.ops import views
+from jobd.ops.completed import Completed
 from jobd.ops.orders import CANCEL, give_orders
 from jobd.ops.queues import checked_queue
 from jobd.ops.requests import PAGE, Ids, StoreRequest
@@ -20,6 +21,7 @@ from jobd.store.removal import remove, revive
 
 _ORDER_LASTS = 7 * 86_400_000
 _TIME_TO_STOP = 3
+_SEARCHED = ("id", "job", "lane", "tags", "args", "kwargs", "error", "owner")
 _PAGE_BYTES = 4 * CLAIM_BYTES
 
 Phase = Literal["waiting", "ready", "delayed", "running", "failed"]
@@ -30,9 +32,12 @@ class Show(StoreRequest):
     id: str
 
     def perform(self, store: Store) -> dict[str, Any]:
-        for job in store.get([resolve(store, self.id)]):
+        for job in store.get(_find(store, self.id)):
             return views.detail(job)
-        raise JobdError(f"job {self.id} has just ended")
+        found = Completed(id=self.id.lower(), limit=2).perform(store) if self.id.isalnum() else []
+        if len(found) == 1:
+            return found[0] | {"history": []}
+        raise _ambiguous(self.id) if found else _unknown(self.id)
 
 
 class List(StoreRequest):
@@ -40,11 +45,16 @@ class List(StoreRequest):
     selection: Selection = Selection()
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
+    search: str | None = None
+    """Text in a job's id, name, lane, tags, arguments or error. It only thins each page out."""
 
     def perform(self, store: Store) -> dict[str, Any]:
         _check_queue(store, self.selection, self.cursor)
         jobs, cursor = _whole_page(store, self.state, self.selection, self.cursor, self.limit)
-        return {"jobs": [views.summary(job) for job in jobs], "cursor": cursor}
+        found = [
+            view for view in map(views.summary, jobs) if views.matches(self.search, *map(view.get, _SEARCHED))
+        ]
+        return {"jobs": found, "cursor": cursor}
 
 
 class Groups(StoreRequest):
@@ -140,12 +150,24 @@ class Cancel(Action):
 
 
 def resolve(store: Store, prefix: str) -> str:
+    for job_id in _find(store, prefix):
+        return job_id
+    raise _unknown(prefix)
+
+
+def _find(store: Store, prefix: str) -> list[str]:
     ids = store.find(prefix.lower(), 2) if prefix.isalnum() else []
     if len(ids) > 1:
-        raise JobdError(f"more than one job's id starts with {prefix!r}; give more of it")
-    if not ids:
-        raise JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been removed")
-    return ids[0]
+        raise _ambiguous(prefix)
+    return ids
+
+
+def _ambiguous(prefix: str) -> JobdError:
+    return JobdError(f"more than one job's id starts with {prefix!r}; give more of it")
+
+
+def _unknown(prefix: str) -> JobdError:
+    return JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been removed")
 
 
 def every_job(store: Store, state: State) -> Iterator[Stored]:

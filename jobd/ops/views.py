@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from jobd.core.lanes import lane_parts
-from jobd.core.masking import masked
-from jobd.core.records import PARKED, FailureGroup, Stored, history_of, progress_of
+from jobd.core.masking import masked, tags_in
+from jobd.core.records import PARKED, FailureGroup, Stored, history_of, progress_of, to_json
 
 
 def timestamp(ms: int) -> str:
@@ -17,8 +17,14 @@ def due(ms: int) -> str | None:
     return None if ms >= PARKED else timestamp(ms)
 
 
+def matches(search: str | None, *shown: object) -> bool:
+    """Only in what is shown, so that a search can't be used to guess at a secret."""
+    return not search or to_json(search)[1:-1].casefold() in to_json(shown).casefold()
+
+
 def summary(job: Stored) -> dict[str, Any]:
-    args, kwargs = masked(job.body, [place for attempt in history_of(job) for place in attempt.secrets])
+    history = history_of(job)
+    args, kwargs = masked(job.body, [place for attempt in history for place in attempt.secrets])
     view = {
         "id": job.id,
         "job": job.name,
@@ -29,6 +35,10 @@ def summary(job: Stored) -> dict[str, Any]:
     }
     if job.lane:
         view["lane"] = lane_parts(job.lane)[0]
+    if tags := tags_in(job.body):
+        view["tags"] = tags
+    if history and history[-1].owner:
+        view["owner"] = history[-1].owner
     if job.state == "failed":
         return view | {"reason": job.reason, "error": job.error, "failed_at": timestamp(job.due_at)}
     return view | {"state": job.state, "due_at": due(job.due_at)}

@@ -109,6 +109,8 @@ class Selection(Struct, frozen=True):
     """For failed jobs: how the pattern of the error starts."""
     lane: str | None = None
     """A lane's name, under any template."""
+    before: int | None = None
+    """For a page of failed jobs: only those that failed earlier."""
 
     @property
     def lane_prefix(self) -> str:

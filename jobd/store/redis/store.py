@@ -178,7 +178,13 @@ class RedisStore(Store):
         given = selection.filters() | {"limit": min(limit, _MOST_AT_ONCE), "state": state}
         if state == "failed":
             narrowed = structs.replace(selection, since=None) != Selection()
-            rows, after = self._run("read", verb="failed", cursor=cursor or "+", narrowed=narrowed, **given)
+            rows, after = self._run(
+                "read",
+                verb="failed",
+                cursor=cursor or (f"({selection.before:014d}" if selection.before else "+"),
+                narrowed=narrowed,
+                **given,
+            )
         else:
             rows, after = self._run("read", verb="live", cursor=json.decode(cursor or '["", 0]'), **given)
         jobs = [Listed(*_texts(row)) for row in rows]

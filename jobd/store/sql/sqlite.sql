@@ -118,3 +118,7 @@ RETURNING id, queue, name, $body, due_at, lost, progress, history, coalesce(rule
 DELETE FROM $jobs WHERE seq IN (
     SELECT seq FROM json_each(:leases) AS given CROSS JOIN $jobs AS job
     WHERE job.id = given.key AND job.lease = given.value);
+
+-- name: shrink
+-- Gives the pages of finished jobs back to the file system, 4 MB at a time.
+PRAGMA incremental_vacuum(2000);

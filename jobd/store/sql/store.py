@@ -121,7 +121,7 @@ class SQLStore(Store):
         )
 
     def sweep(self) -> None:
-        names = ("mark_recovered", "recover_expired", "mark_forgettable", "expire_cells")
+        names = ("mark_recovered", "recover_expired", "mark_forgettable", "expire_cells", "shrink")
         self._database.run("write", [*(Step(name, {"prefix": "/", "ended": 1}) for name in names), *SETTLE])
 
     def counts(self) -> dict[str, Counts]:
@@ -135,7 +135,7 @@ class SQLStore(Store):
     def page(self, state: State, selection: Selection, cursor: str | None, limit: int) -> Page:
         queue, lane = selection.queue, selection.lane_prefix
         if state == "failed":
-            _, _, due_at, seq = json.decode(cursor) if cursor else ("", "", _FAR, 0)
+            _, _, due_at, seq = json.decode(cursor) if cursor else ("", "", selection.before or _FAR, 0)
             rows = self._one(
                 "read", "page_failed", due_at=due_at, seq=seq, limit=limit, **selection.filters()
             )
