@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from jobd import config
+from jobd.config.alerts import ALERTS
 from jobd.config.schema import FILE, QUEUE, SUPERVISOR
 from jobd.core.errors import ConfigError
 from jobd.core.settings import QueueLimits, QueueSettings, StoreAddress, SupervisorSettings
@@ -151,6 +152,8 @@ FAULTS = {
     + "retry_after: 60",
     r"'default' \(9s, line 3\)": MINIMAL + "queues: {default: {retry_after: 9}}\nretry_after: 99",
     r"3: environments.b.main.nice: expected": MINIMAL + "environments: {local: , b: {main: {nice: x}}}",
+    r"3: alerts: expected a webhook, a command": MINIMAL + "alerts: {grace: 5}",
+    r"3: alerts.command: expected a list.*no shell": MINIMAL + "alerts: {command: mail -s jobd ops}",
     r"3: name: expected 1 to 40": MINIMAL + "name: Shop",
     r"3: python: .*no executable": MINIMAL + "python: jobd.yaml",
     r"4: path: .*nothing at .*/missing": MINIMAL + "path:\n- missing",
@@ -302,6 +305,25 @@ def test_outbox_urls_get_one_spelling_and_are_never_echoed():
     assert load(f"{MINIMAL}outbox: {urls}").outbox == ("sqlite:///srv/a.db", "postgresql://u:p@db/shop")
     (found,) = faults(f"{MINIMAL}outbox: mysql://u:hunter2@db/shop")
     assert "hunter2" not in found
+
+
+@pytest.mark.parametrize(
+    "url", ["h/hunter2", "file:///hunter2", "http://u:hunter2@h", "http://h:hunter2", "http://h/hunter2 x"]
+)
+def test_an_alert_url_at_fault_is_not_echoed(url):
+    (found,) = faults(f"{MINIMAL}alerts:\n  webhook: {url}")
+    assert "alerts.webhook: expected an http" in found
+    assert "hunter2" not in found
+
+
+def test_the_page_on_alerts_has_every_key_and_an_example_that_loads(monkeypatch):
+    page = (Path(__file__).parent.parent / "docs/alerts.md").read_text()
+    assert [key for key in ALERTS if f"`{key}`" not in page] == []
+    for name in ("ALERT_URL", "HEARTBEAT_URL"):
+        monkeypatch.setenv(name, "http://127.0.0.1/hunter2")
+    loaded = load(MINIMAL + page.split("```yaml")[1].split("```")[0])
+    assert loaded.alerts.webhook == "http://127.0.0.1/hunter2"
+    assert "hunter2" not in repr(loaded)
 
 
 def test_dispatch_knows_of_an_outbox_without_its_variable():

@@ -50,6 +50,7 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         warnings=tuple(document.warnings),
         schedule=selected_entries(root),
         retention=Retention(**root.values["retention"].values if "retention" in root.values else {}),
+        alerts=root.get("alerts"),
         outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
     document.raise_faults()

@@ -1,6 +1,7 @@
 """Every key of the file, with its parser. Defaults belong to the structs in `jobd.core.settings`."""
 
 from jobd.config import paths, schedule
+from jobd.config.alerts import alert_settings
 from jobd.config.document import Value
 from jobd.config.environments import environments
 from jobd.config.parsers import (
@@ -79,6 +80,7 @@ FILE: Table = {
     "environments": environments(named(section(SUPERVISOR))),
     "schedule": named(schedule.entry),
     "retention": section({"completed": seconds, "metrics": seconds, "failed": positive_seconds}),
+    "alerts": alert_settings,
     "outbox": several(_outbox, "one or more databases' URLs", commas=False),
 }
 

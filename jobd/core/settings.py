@@ -123,6 +123,22 @@ class Retention(Struct, frozen=True):
     """None keeps them until they are forgotten."""
 
 
+class AlertSettings(Struct, frozen=True):
+    webhook: str = ""
+    command: tuple[str, ...] = ()
+    heartbeat: str = ""
+    """These three may hold secrets, so they are never shown."""
+    heartbeat_every: float = 60
+    check_every: float = 10
+    repeat_every: float = 4 * 3600
+    grace: float = 60
+    failure_window: float = 15 * 60
+    timeout: float = 10
+
+    def __repr__(self) -> str:
+        return "AlertSettings(…)"
+
+
 class Settings(Struct, frozen=True):
     environment: str
     state_dir: str
@@ -138,3 +154,4 @@ class Settings(Struct, frozen=True):
     schedule: dict[str, ScheduleEntry] = {}
     """The entries of this environment."""
     retention: Retention = Retention()
+    alerts: AlertSettings | None = None

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from setproctitle import setproctitle
 
@@ -39,6 +39,9 @@ from jobd.ops.protocol import SOCKET_NAME, Reply, refusal, request_decoder
 from jobd.ops.queues import Pause
 from jobd.ops.requests import Health, Reload, Request, StoreRequest, Terminate
 from jobd.worker import leftovers
+
+if TYPE_CHECKING:
+    from jobd.alerts.lookout import Lookout
 
 _NAP = 0.001
 _LAST_TRY = 5
@@ -79,12 +82,15 @@ class Daemon:
             self._census, self._feeder, self._releases, partial(self._stop, "no job is ready")
         )
         self._chronicle = Chronicle(self._services, self._releases, self._feeder)
+        self._lookout: Lookout | None = None
+        self._post_lookout()
         self._tickers: list[Callable[[float], float]] = [
             self._chronicle.tick,
             self._heartbeat.tick,
             self._feeder.tick,
             Scheduler(self._services, self._releases, self._keeps_schedule).tick,
             Relay(self._services, self._releases, self._feeder).tick,
+            self._look_out,
             self._desk.tick,
             self._systemd.tick,
         ]
@@ -130,6 +136,22 @@ class Daemon:
             self._give_up_at,
         )
 
+    def _post_lookout(self) -> None:
+        settings = self._releases.current.settings
+        if settings.alerts and not self._lookout:
+            try:
+                from jobd.alerts.lookout import Lookout
+            except ImportError as error:  # a deploy has removed our own files
+                return self._log.write("error", "alerts_need_a_restart", error=str(error))
+            self._lookout = Lookout(self._services, settings)
+
+    def _look_out(self, now: float) -> float:
+        release = self._releases.current
+        if not (self._lookout and (alerts := release.settings.alerts)):
+            return math.inf
+        is_working = self._state != "starting" and not release.boot_failure()
+        return self._lookout.tick(now, release.settings, alerts, is_working, not self._feeder.store_error)
+
     def _keeps_schedule(self) -> bool:
         return self._state == "running" and self._feeder.connected and not self._options.until_empty
 
@@ -163,6 +185,7 @@ class Daemon:
             self._log.write("error", "reload_refused", error=str(error))
         else:
             self._feeder.on_new_release()
+            self._post_lookout()
             self._log.info("reloaded", release=release)
             self._log_warnings()
         if caller:

@@ -3,13 +3,14 @@
 import math
 import os
 import socket
+from collections import deque
 from collections.abc import Callable
 
 from jobd.core.version import __version__
 from jobd.daemon.feeder import Feeder
 from jobd.daemon.releases import Releases
 from jobd.daemon.services import Services
-from jobd.ops.fleet import HEARTBEAT, Member, presence
+from jobd.ops.fleet import CRASH_WINDOW, HEARTBEAT, Member, presence
 
 _JOBS_SHOWN = 5
 
@@ -24,12 +25,14 @@ class Heartbeat:
         self._state = state
         self._beat_at = 0.0
         self._last_state = ""
+        self._crash_counts = deque([0], maxlen=CRASH_WINDOW // HEARTBEAT + 1)
 
     def tick(self, now: float) -> float:
         if not self._feeder.connected or self._beat_at == math.inf:
             return math.inf
         if now >= self._beat_at or self._state() != self._last_state:
             self._beat_at, self._last_state = now + HEARTBEAT, self._state()
+            self._crash_counts.append(self._services.worker_exits["crash"])
             self._services.recorder.write(presence(self._services.daemon_id, self._member()))
         return self._beat_at
 
@@ -53,4 +56,6 @@ class Heartbeat:
             [view | {"running": len(view["jobs"]), "jobs": view["jobs"][:_JOBS_SHOWN]} for view in workers],
             dict(self._services.worker_exits),
             self._services.recorder.store_time(),
+            self._crash_counts[-1] - self._crash_counts[0],
+            sorted({pool.supervisor.name for pool in release.pools if pool.crew.boot_failure}),
         )

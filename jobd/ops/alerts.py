@@ -18,13 +18,16 @@ class Alert(Struct):
 
     kind: Kind
     subject: str
-    """The queue, job, supervisor or database."""
+    """The queue, job, daemon or database."""
     message: str
     owner: str | None = None
+    limit: float | None = None
+    limit_from: str = ""
+    """The `wait_alert` that was passed, and the daemon whose setting it is."""
     since: int = 0
     cleared_at: int | None = None
     told: dict[str, int] = {}
-    """When each receiver last heard that it is firing."""
+    """When each receiver last heard that it is firing; 0 if it has yet to."""
     busy_until: dict[str, int] = {}
     """Until then, a daemon is delivering it to that receiver, or has just failed to."""
 

@@ -12,6 +12,7 @@ from jobd.store.contract import ATTENTION, Cell, Store
 
 HEARTBEAT = 3
 SILENT_AFTER = 10
+CRASH_WINDOW = 300
 _DAEMONS = "daemon/"
 _FORGOTTEN_AFTER_MS = 86_400_000
 
@@ -27,6 +28,10 @@ class Member(Struct):
     workers: list[dict[str, Any]]
     worker_exits: dict[str, int]
     seen_at: int = 0
+    recent_crashes: int = 0
+    """Of workers, in the last `CRASH_WINDOW` seconds."""
+    unbootable: list[str] = []
+    """Supervisors whose workers can't boot."""
 
     def is_silent(self, now: int) -> bool:
         return now - self.seen_at > SILENT_AFTER * 1000
