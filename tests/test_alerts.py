@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from jobd.alerts.conditions import Facts, findings
+from jobd.daemon.alerts.conditions import Facts, findings
 from jobd.ops.alerts import Alert, Alerts
 from jobd.ops.fleet import Member
 from jobd.ops.outbox import OutboxReport
@@ -137,7 +137,7 @@ def test_a_reload_adds_a_command_which_is_killed_when_it_hangs(local_app):
     local_app.write_jobs(JOBS)
     daemon = local_app.start(env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "jobd.daemon.relay" in daemon.output()
-    assert "jobd.alerts" not in daemon.output()
+    assert "jobd.daemon.alerts" not in daemon.output()
     command = ["sh", "-c", 'sleep 30 & echo "[\\"child\\", $!]" >> notes; wait']
     local_app.configure(alerts={"command": command, "timeout": 0.3, "check_every": 0.2})
     local_app.dispatch("charge", 1)

@@ -41,7 +41,7 @@ from jobd.ops.requests import Health, Reload, Request, StoreRequest, Terminate
 from jobd.worker import leftovers
 
 if TYPE_CHECKING:
-    from jobd.alerts.lookout import Lookout
+    from jobd.daemon.alerts.lookout import Lookout
 
 _NAP = 0.001
 _LAST_TRY = 5
@@ -140,7 +140,7 @@ class Daemon:
         settings = self._releases.current.settings
         if settings.alerts and not self._lookout:
             try:
-                from jobd.alerts.lookout import Lookout
+                from jobd.daemon.alerts.lookout import Lookout
             except ImportError as error:  # a deploy has removed our own files
                 return self._log.write("error", "alerts_need_a_restart", error=str(error))
             self._lookout = Lookout(self._services, settings)

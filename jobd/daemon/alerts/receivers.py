@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from jobd.alerts import life
-from jobd.alerts.boards import Board
-from jobd.alerts.sending import call_url, failure_of, notice, run_command
 from jobd.core.errors import JobdError
 from jobd.core.settings import AlertSettings, Settings
 from jobd.core.units import to_ms
+from jobd.daemon.alerts import life
+from jobd.daemon.alerts.boards import Board
+from jobd.daemon.alerts.sending import call_url, failure_of, notice, run_command
 from jobd.daemon.services import Services
 from jobd.ops.alerts import Alert
 

@@ -1,9 +1,9 @@
 """Reading from the store what the conditions need."""
 
-from jobd.alerts.conditions import Facts
 from jobd.core.records import FailureGroup, history_of
 from jobd.core.settings import Settings
 from jobd.core.units import to_ms
+from jobd.daemon.alerts.conditions import Facts
 from jobd.ops.alerts import Alert
 from jobd.ops.fleet import members
 from jobd.ops.outbox import outbox_reports

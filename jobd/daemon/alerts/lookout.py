@@ -5,13 +5,13 @@ import socket
 import time
 from functools import partial
 
-from jobd.alerts import life
-from jobd.alerts.boards import Board, FleetBoard, OwnBoard
-from jobd.alerts.conditions import Finding, findings
-from jobd.alerts.facts import gather
-from jobd.alerts.receivers import Pinger, Receiver
 from jobd.core.errors import JobdError
 from jobd.core.settings import AlertSettings, Settings
+from jobd.daemon.alerts import life
+from jobd.daemon.alerts.boards import Board, FleetBoard, OwnBoard
+from jobd.daemon.alerts.conditions import Finding, findings
+from jobd.daemon.alerts.facts import gather
+from jobd.daemon.alerts.receivers import Pinger, Receiver
 from jobd.daemon.loop import Errands
 from jobd.daemon.services import Services
 from jobd.ops.alerts import Alert
