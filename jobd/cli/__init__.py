@@ -4,13 +4,28 @@ from typing import Annotated
 
 import typer
 
-from jobd.cli import batches, code, daemon, failures, jobs, lanes, queues, schedule, setup, status
+from jobd.cli import (
+    batches,
+    code,
+    daemon,
+    dashboard,
+    failures,
+    jobs,
+    lanes,
+    metrics,
+    prune,
+    queues,
+    schedule,
+    setup,
+    status,
+)
 from jobd.cli.command import Command, as_command, as_root
 from jobd.core.version import __version__
 
 _SECTIONS: dict[str, tuple[Command, ...]] = {
     "Setting up": (setup.init, setup.migrate, code.check),
     "The daemon": (daemon.run, status.status, status.health, daemon.reload, daemon.terminate, daemon.recover),
+    "Monitoring": (metrics.metrics, dashboard.dashboard, prune.prune),
     "Queues": (lanes.lanes, queues.pause, queues.resume, jobs.clear),
     "Jobs": (code.dispatch, jobs.jobs, failures.show, jobs.cancel, batches.batches, schedule.schedule),
     "Failed jobs": (failures.failed, failures.retry, failures.forget),

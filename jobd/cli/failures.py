@@ -61,10 +61,11 @@ def show(
         return output.as_json(job)
     history = job.pop("history")
     job["store"] = operator.store_label
+    width = max(map(len, job)) + 2
     for key in job:
         value = field(job, key)
         text = dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
-        output.say(f"{key + ':':<11}{one_line(text)}")
+        output.say(f"{key + ':':<{width}}{one_line(text)}")
     for attempt in history:
         output.say(
             f"\nAttempt {attempt['attempt']}, ended {attempt['ended_at']}: {attempt['reason']}", "bold"

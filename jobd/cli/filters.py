@@ -54,6 +54,12 @@ def _lane(text: str) -> str:
 Queue = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs on this queue.")]
 JobName = Annotated[str | None, Option(parser=printable, metavar="NAME", help="Only jobs with this name.")]
 Lane = Annotated[str | None, Option(parser=_lane, metavar="NAME", help="Only the lanes with this name.")]
+Search = Annotated[
+    str | None,
+    Option(
+        parser=printable, metavar="TEXT", help="Only jobs with this in an id, name, tag, argument or error."
+    ),
+]
 Since = Annotated[
     Moment | None,
     Option(

@@ -17,13 +17,17 @@ _PAGE = 200
 Limit = Annotated[int | None, Option(min=1, metavar="N", help=f"Default: {SCREENFUL}, or all with --json.")]
 
 
-def listed(operator: Operator, states: Sequence[Phase], selection: Selection) -> Iterator[dict[str, Any]]:
+def listed(
+    operator: Operator, states: Sequence[Phase], selection: Selection, search: str | None = None
+) -> Iterator[dict[str, Any]]:
     for state in states:
-        for page in operator.pages(List(state, selection, limit=_PAGE)):
+        for page in operator.pages(List(state, selection, limit=_PAGE, search=search)):
             yield from page["jobs"]
 
 
 def field(item: dict[str, Any], key: str) -> Any:
+    if key == "tags" and key in item:
+        return ", ".join(item[key])
     return "waiting for its twin" if key == "due_at" and item[key] is None else item.get(key)
 
 

@@ -94,6 +94,24 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def age(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{seconds:.0f}s"
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def start_frame() -> None:
+    """What follows replaces a terminal's screen. In a pipe, it comes after a blank line."""
+    _write("\x1b[H\x1b[J" if _stream.isatty() else "\n")
+
+
 def _render(renderable: Any, **options: Any) -> None:
     from rich.console import Console
 

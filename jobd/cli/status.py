@@ -1,5 +1,7 @@
 """How the daemon and its queues are doing."""
 
+import contextlib
+import time
 from typing import Annotated, Any
 
 import typer
@@ -17,18 +19,51 @@ from jobd.ops.requests import Health, Status, StoreRequest
 _COUNTS = ("ready", "delayed", "running", "failed")
 _STALE_AFTER = 2
 _WAIT_FOR_STORE = 2
+_WATCH_EVERY = 1
 _STOPPED = {"state": "stopped", "pid": None, "healthy": False, "boot_error": None}
 
 
 def status(
     target: Target,
     fleet: Annotated[bool, typer.Option("--all", help="Also list every daemon on this store.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh each second, until Ctrl-C.")] = False,
     json: AsJson = False,
 ) -> None:
     """Show the queues and the workers."""
     operator = Operator(target)
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt):
+            _watch(operator, fleet, json)
+        return
+    report = _report(operator, fleet)
+    if json:
+        output.as_json(report)
+    else:
+        _print_status(report)
+    if report["state"] == "stopped" and all(daemon["silent"] for daemon in report.get("daemons") or ()):
+        raise typer.Exit(EXIT_UNAVAILABLE)
+    if report["store_error"] or report["boot_error"] or _is_paused(report):
+        raise typer.Exit(EXIT_FAILED)
+
+
+def _watch(operator: Operator, fleet: bool, json: bool) -> None:
+    while True:
+        try:
+            report = _report(operator, fleet)
+        except NoDaemon as error:  # such as one that is restarting
+            output.note(str(error))
+        else:
+            if json:
+                output.as_json(report)
+            else:
+                output.start_frame()
+                _print_status(report)
+        time.sleep(_WATCH_EVERY)
+
+
+def _report(operator: Operator, fleet: bool) -> dict[str, Any]:
     try:
-        report = operator.ask(Status())
+        report: dict[str, Any] = operator.ask(Status())
     except Stopped:
         reply = operator.reply_to(Queues())
         report = _STOPPED | {
@@ -41,15 +76,7 @@ def status(
         report["daemons"] = _ask_store(operator, Fleet(), report)
     report["outboxes"] = _ask_store(operator, Outboxes(), report)
     vitals = _ask_store(operator, Inspect(), report) or {}
-    report |= {"store_size": vitals.get("size"), "store_risks": vitals.get("risks")}
-    if json:
-        output.as_json(report)
-    else:
-        _print_status(report)
-    if report["state"] == "stopped" and all(daemon["silent"] for daemon in report.get("daemons") or ()):
-        raise typer.Exit(EXIT_UNAVAILABLE)
-    if report["store_error"] or report["boot_error"] or _is_paused(report):
-        raise typer.Exit(EXIT_FAILED)
+    return report | {"store_size": vitals.get("size"), "store_risks": vitals.get("risks")}
 
 
 def health(target: Target, json: AsJson = False) -> None:
@@ -83,7 +110,7 @@ def _ask_store(operator: Operator, request: StoreRequest, report: dict[str, Any]
 
 
 def _is_paused(report: dict[str, Any]) -> bool:
-    """Whether a pause keeps work from this daemon."""
+    """Whether a pause keeps work from a daemon."""
     return any(queue["paused"] and queue["served"] for queue in report["queues"].values())
 
 
@@ -102,13 +129,13 @@ def _print_status(report: dict[str, Any]) -> None:
     for risk in report["store_risks"] or ():
         output.say(f"Risk:   {risk}", "yellow")
     if (age := report.get("counts_age") or 0) > _STALE_AFTER:
-        output.say(f"The counts are {_age(age)} old.", "yellow")
+        output.say(f"The counts are {output.age(age)} old.", "yellow")
     if queues := report["queues"]:
         output.say()
         output.table(
             ["QUEUE", *map(str.upper, _COUNTS), "OLDEST", ""],
             [
-                [name, *(queue[key] for key in _COUNTS), _age(queue["oldest_age"]), _remark(queue)]
+                [name, *(queue[key] for key in _COUNTS), output.age(queue["oldest_age"]), _remark(queue)]
                 for name, queue in queues.items()
             ],
         )
@@ -130,7 +157,7 @@ def _print_status(report: dict[str, Any]) -> None:
             ],
         )
     if exits := report.get("worker_exits"):
-        output.say("\nWorker exits: " + ", ".join(f"{cause} {count:,}" for cause, count in exits.items()))
+        output.say(f"\nWorker exits: {output.tally(exits)}")
     if daemons := report.get("daemons"):
         output.say()
         output.table(
@@ -144,8 +171,8 @@ def _print_status(report: dict[str, Any]) -> None:
 
 def _outbox(outbox: dict[str, Any]) -> list[object]:
     backlog, set_aside = ("-" if outbox[key] is None else outbox[key] for key in ("backlog", "set_aside"))
-    seen = f"{_age(outbox['seen_ago'])} ago"
-    return [outbox["database"], backlog, _age(outbox["oldest_age"]), set_aside, seen]
+    seen = f"{output.age(outbox['seen_ago'])} ago"
+    return [outbox["database"], backlog, output.age(outbox["oldest_age"]), set_aside, seen]
 
 
 def _member(daemon: dict[str, Any]) -> list[object]:
@@ -154,7 +181,7 @@ def _member(daemon: dict[str, Any]) -> list[object]:
         daemon["host"],
         daemon["pid"],
         "silent" if daemon["silent"] else daemon["state"],
-        f"{_age(daemon['seen_ago'])} ago",
+        f"{output.age(daemon['seen_ago'])} ago",
         len(daemon["workers"]),
         ",".join(daemon["queues"]),
         daemon["release"],
@@ -162,21 +189,12 @@ def _member(daemon: dict[str, Any]) -> list[object]:
 
 
 def _remark(queue: dict[str, Any]) -> str:
-    remarks = {"paused": queue["paused"], "not served by this daemon": queue.get("served") is False}
+    remarks = {"paused": queue["paused"], "not served by any daemon": queue.get("served") is False}
     return ", ".join(remark for remark, applies in remarks.items() if applies)
 
 
 def _doing(worker: dict[str, Any]) -> str:
-    jobs = ", ".join(f"{job['id']} {job['job']} ({_age(job['seconds'])})" for job in worker["jobs"])
+    jobs = ", ".join(f"{job['id']} {job['job']} ({output.age(job['seconds'])})" for job in worker["jobs"])
     if worker["state"] == "ready":
         return jobs or "idle"
     return f"{worker['state']}: {jobs}" if jobs else str(worker["state"])
-
-
-def _age(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds // size:.0f}{unit}"
-    return f"{seconds:.0f}s"

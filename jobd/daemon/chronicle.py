@@ -41,6 +41,7 @@ class Chronicle:
         self._periods: dict[int, tuple[str, Figures]] = {}
         self._exits_written: Counter[str] = Counter()
         self._chunks: defaultdict[str, deque[tuple[str, int]]] = defaultdict(deque)
+        self._chunk_at = 0
         self._write_at = self._sample_at = 0.0
 
     def tick(self, now: float) -> float:
@@ -85,11 +86,11 @@ class Chronicle:
         news.add(self._levels)
         self._levels = Figures()
         kept, now = to_ms(self._releases.current.settings.retention.metrics), self._recorder.store_time()
-        if news == Figures() or not kept:
+        if news == Figures():
             return
         self._total.add(news)
         self._recorder.write(Cell(TOTALS + self._services.daemon_id, to_json(self._total), _TOTALS_KEPT))
-        for length, ttl in ((MINUTE, min(kept, MINUTES_KEPT)), (HOUR, kept)):
+        for length, ttl in ((MINUTE, min(kept, MINUTES_KEPT)), (HOUR, kept)) if kept else ():
             name = period_cell(length, now, self._writer)
             if self._periods.get(length, ("",))[0] != name:
                 self._periods[length] = name, Figures()
@@ -97,11 +98,10 @@ class Chronicle:
             self._recorder.write(Cell(name, to_json(self._periods[length][1]), ttl))
 
     def _write_completed(self) -> None:
-        kept, now = to_ms(self._releases.current.settings.retention.completed), self._recorder.store_time()
+        kept = to_ms(self._releases.current.settings.retention.completed)
         for queue, chunk in self._recorder.meter.take_completed().items() if kept else ():
-            name, written = chunk_cell(queue, now, self._writer), self._chunks[queue]
-            if written and written[-1][0] == name:
-                name += "+"
+            self._chunk_at = max(self._chunk_at + 1, self._recorder.store_time())  # so each name is new
+            name, written = chunk_cell(queue, self._chunk_at, self._writer), self._chunks[queue]
             self._recorder.write(Cell(name, to_json(chunk), kept))
             written.append((name, len(chunk)))
             while sum(count for _, count in written) - written[0][1] >= MOST_COMPLETED:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, json
 
 from jobd.ops import views
-from jobd.ops.queues import configured_queues
+from jobd.ops.queues import checked_queue, configured_queues
 from jobd.ops.requests import PAGE, StoreRequest
 from jobd.store.contract import Store
 
@@ -79,7 +79,7 @@ class Completed(StoreRequest):
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         found: list[tuple[str, Completion]] = []
-        for queue in [self.queue] if self.queue else configured_queues(store):
+        for queue in [checked_queue(self.queue, store)] if self.queue else configured_queues(store):
             enough = len(found) + self.limit
             for each in completions(store, queue):
                 if (

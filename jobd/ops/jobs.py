@@ -34,8 +34,8 @@ class Show(StoreRequest):
     def perform(self, store: Store) -> dict[str, Any]:
         for job in store.get(_find(store, self.id)):
             return views.detail(job)
-        found = Completed(id=self.id.lower(), limit=2).perform(store) if self.id.isalnum() else []
-        if len(found) == 1:
+        found = Completed(id=self.id.lower(), limit=10).perform(store) if self.id.isalnum() else []
+        if len({job["id"] for job in found}) == 1:  # a job can succeed twice
             return found[0] | {"history": []}
         raise _ambiguous(self.id) if found else _unknown(self.id)
 

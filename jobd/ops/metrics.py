@@ -6,6 +6,7 @@ from msgspec import Meta, json
 
 from jobd.core.metrics import Figures, Histogram, JobFigures, percentile
 from jobd.ops import views
+from jobd.ops.queues import checked_queue
 from jobd.ops.requests import StoreRequest
 from jobd.store.contract import Store
 
@@ -14,6 +15,7 @@ METRICS = "metrics/"
 TOTALS = "metrics-total/"
 MINUTES_KEPT = 4 * HOUR
 """A longer view is drawn from the hours."""
+LONGEST_WINDOW = 366 * 86400
 
 _decode = json.Decoder(Figures).decode
 
@@ -40,7 +42,7 @@ def totals(store: Store) -> dict[str, Figures]:
 class Metrics(StoreRequest):
     """Times are seconds. Each `series` has a value for each of `times`."""
 
-    window: Annotated[float, Meta(gt=0, le=366 * 86400)] = 3600
+    window: Annotated[float, Meta(gt=0, le=LONGEST_WINDOW)] = 3600
     queue: str | None = None
 
     def perform(self, store: Store) -> dict[str, Any]:
@@ -54,6 +56,8 @@ class Metrics(StoreRequest):
             whole.add(figures)
         seconds = max(now - min(stored, default=starts[0]), 1000) / 1000
         queues = [queue for queue in sorted({*whole.jobs, *whole.ready}) if self.queue in (None, queue)]
+        if self.queue is not None and not queues:
+            checked_queue(self.queue, store)
         return {
             "step": length / 1000,
             "times": [views.timestamp(began) for began in starts],

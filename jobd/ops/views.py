@@ -19,7 +19,7 @@ def due(ms: int) -> str | None:
 
 def matches(search: str | None, *shown: object) -> bool:
     """Only in what is shown, so that a search can't be used to guess at a secret."""
-    return not search or to_json(search)[1:-1].casefold() in to_json(shown).casefold()
+    return not search or to_json(search)[1:-1].casefold() in to_json([*filter(None, shown)]).casefold()
 
 
 def summary(job: Stored) -> dict[str, Any]:
