@@ -77,10 +77,11 @@ def manager(request, tmp_path):
 
 
 @needs_systemd
-def test_the_unit_verifies_without_a_warning():
-    done = analyze("verify", UNIT)
+@pytest.mark.parametrize("unit", [UNIT, UNIT.with_name("jobd-dashboard.service")], ids=lambda unit: unit.name)
+def test_the_unit_verifies_without_a_warning(unit):
+    done = analyze("verify", unit)
     assert done.returncode == 0, done.stderr
-    assert UNIT.name not in done.stdout + done.stderr  # an unknown key is only a warning
+    assert unit.name not in done.stdout + done.stderr  # an unknown key is only a warning
 
 
 @needs_systemd
