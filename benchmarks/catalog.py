@@ -1,6 +1,6 @@
 """The systems, and the suites that compare them."""
 
-from benchmarks import batches, bodies, lanes, scenarios, stores
+from benchmarks import batches, bodies, lanes, scale, scenarios, stores
 from benchmarks import workloads as work
 from benchmarks.suite import Limit, Suite, Target
 from benchmarks.trial import WORKERS, System
@@ -111,6 +111,7 @@ SUITES = {
         {lanes.BEHIND_FULL_LANE: 50, lanes.IDLE_DELAYED: 0.5, lanes.IDLE_RATED: 0.5},
         {lanes.ONE_JOB_EACH: 0.5, lanes.BESIDE_DELAYED: 0.9, lanes.BESIDE_RATED: 0.9},
     ),
+    "scale": alone([scale.full_store, scale.emptied_store], dict.fromkeys([scale.STATUS, *scale.PAGES], 200)),
     "batches": Suite(
         workloads={
             lanes.plain: JOBD_ON_EACH_STORE,

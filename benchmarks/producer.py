@@ -75,3 +75,7 @@ def timed_status(app: ModuleType) -> float:
     began = time.monotonic()
     app.status()
     return time.monotonic() - began
+
+
+def store_size(app: ModuleType) -> int:
+    return app.store_size()

@@ -93,8 +93,12 @@ class Trial:
 
     def start_workers(self) -> None:
         for index, command in enumerate(self.ask(producer.worker_commands, WORKERS)):
-            log = self.directory / f"workers-{index}.log"
-            self.programs.append(self._cleanup.enter_context(running(command, log, self._env)))
+            self.start(command, f"workers-{index}")
+
+    def start(self, command: list[str], name: str) -> Program:
+        program = self._cleanup.enter_context(running(command, self.directory / f"{name}.log", self._env))
+        self.programs.append(program)
+        return program
 
     def warm_up(self) -> None:
         """Return once every worker has run a job and none is left."""

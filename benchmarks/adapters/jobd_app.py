@@ -82,20 +82,33 @@ def discard_startable() -> int:
 
 
 def status() -> dict[str, Any]:
-    """Ask the daemon as `jobd status` does, without the cost of starting a command."""
+    from jobd.ops.requests import Status
+
+    if error := (report := _ask(Status()))["store_error"]:
+        raise jobd.JobdError(error)
+    return report
+
+
+def store_size() -> int:
+    from jobd.ops.fleet import Inspect
+
+    return _ask(Inspect())["size"]
+
+
+def _ask(request: Any) -> Any:
+    """Ask the daemon as a command does, without the cost of starting one."""
     import json
     import socket
 
     import msgspec
 
     from jobd.ops.protocol import SOCKET_NAME
-    from jobd.ops.requests import Status
 
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
         connection.connect(f".jobd/{SOCKET_NAME}")
-        connection.sendall(msgspec.json.encode(Status()) + b"\n")
+        connection.sendall(msgspec.json.encode(request) + b"\n")
         reply = json.loads(replies.readline())
-    if error := reply["error"] or reply["result"]["store_error"]:
+    if error := reply["error"]:
         raise jobd.JobdError(error)
     return reply["result"]
 
