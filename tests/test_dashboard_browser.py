@@ -77,15 +77,18 @@ def test_markup_in_names_arguments_and_errors_shows_as_text(site, page):
         assert page.locator("#injected, main img").count() == 0
 
 
-def test_a_refresh_keeps_focus_typing_and_theme(site, page):
+def test_a_refresh_keeps_focus_typing_scroll_and_theme(site, page):
+    site.dispatch_each("filler", range(30), delay=3600)
     page.clock.install()
     page.goto(site.link)
     page.get_by_role("button", name="Theme").click()
     page.goto(site.url + "waiting")
     page.get_by_role("searchbox").fill("half a wo")
+    page.evaluate("scrollTo(0, 40)")
     site.dispatch("later", options={"delay": 3600})
     page.clock.fast_forward(3000)
     expect(page.get_by_role("link", name="jobs.later")).to_be_visible()
     expect(page.get_by_role("searchbox")).to_be_focused()
     expect(page.get_by_role("searchbox")).to_have_value("half a wo")
+    assert page.evaluate("scrollY") == 40
     expect(page.locator("html")).to_have_css("color-scheme", "dark")

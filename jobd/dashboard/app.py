@@ -50,7 +50,7 @@ def create_app(
 
     `prefix` is the path that a proxy serves it under. Mounted in another application, it needs none.
     """
-    return Dashboard(config.locate(path and os.fspath(path)), env, read_only, prefix)
+    return Dashboard(config.locate(os.fspath(path) if path else None), env, read_only, prefix)
 
 
 class Dashboard:
@@ -118,7 +118,10 @@ class Dashboard:
         except (StoreUnavailable, ConfigError) as error:
             result = _problem(503, "The store is away", str(error))
         except JobdError as error:
-            result = _problem(404 if request.method == "GET" else 409, "Nothing to show", str(error))
+            status, heading = (
+                (404, "Nothing to show") if request.method == "GET" else (409, "That didn't work")
+            )
+            result = _problem(status, heading, str(error))
         if isinstance(result, Redirect):
             return RedirectResponse(_base(request) + result.to, 303)
         return self._html(request, result)

@@ -27,6 +27,8 @@ def _duration(seconds: float | None) -> str:
     for unit, size, least in (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 1), ("s", 1, 1)):
         if seconds >= size * least:
             return f"{_count(seconds / size)} {unit}"
+    if 0 < seconds < 0.0001:
+        return "<0.1 ms"
     return f"{_count(seconds * 1000)} ms" if seconds else "0 s"
 
 
