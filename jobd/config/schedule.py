@@ -1,6 +1,5 @@
 """The entries under `schedule`."""
 
-import hashlib
 import json
 import re
 import zoneinfo
@@ -12,6 +11,7 @@ from cronsim import CronSimError
 
 from jobd.config.document import Value, abridge
 from jobd.config.parsers import Section, Table, choice, seconds, section, several
+from jobd.core.lanes import digest
 from jobd.core.records import to_json
 from jobd.core.schedule import next_tick
 from jobd.core.settings import ScheduleEntry, Timing, Written
@@ -132,7 +132,7 @@ def _settings(keys: Section) -> ScheduleEntry:
         args,
         kwargs,
         catch_up,
-        fingerprint=hashlib.sha256(to_json([job, timing, args, kwargs, catch_up]).encode()).hexdigest()[:16],
+        fingerprint=digest(to_json([job, timing, args, kwargs, catch_up])),
         job_source=keys.at("job").where,
         args_source=keys.at("args").where,
     )

@@ -1,6 +1,5 @@
 """Lanes: their names, their limits, and who may start how many jobs. Times are milliseconds."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, json
@@ -79,6 +78,8 @@ def lane_parts(lane: str) -> tuple[str, str]:
 
 
 def digest(text: str) -> str:
+    import hashlib  # it loads OpenSSL, which most daemons and workers can do without
+
     return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()
 
 

@@ -79,7 +79,7 @@ class Worker:
             self._output, output = pair(*os.pipe())
             our_lifeline, lifeline = pair(*(end.detach() for end in socket.socketpair()))
             own = {"slots": slots, "reports": reports, "output": output, "lifeline": lifeline}
-            self._process = spawn_worker(plan, shared | own)
+            self._process = spawn_worker(loop, plan, shared | own)
             self.pid = self._process.pid or 0
             kill_group_on_close(our_lifeline, self.pid)
             # Not `Process.sentinel`, which stays silent while a job's forked child lives.
