@@ -89,7 +89,8 @@ WITH head AS NOT MATERIALIZED (
     SELECT job.seq FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job INDEXED BY "$name.jobs_in_order"
     WHERE state = $waiting AND queue = wanted.key AND lane = '' AND due_at <= $now
 )
-UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + (:queues ->> ('$$.' || json_quote(queue)))
+UPDATE $jobs SET state = $running, lease = :lease,
+    lease_until = $now + coalesce(:duration, :queues ->> ('$$.' || json_quote(queue)))
 WHERE seq IN (SELECT seq FROM head LIMIT CASE
     WHEN EXISTS (SELECT 1 FROM json_each(:queues) AS wanted CROSS JOIN $lanes
                  WHERE queue = wanted.key AND vests_at <= $now) THEN 0

@@ -61,7 +61,13 @@ class SQLStore(Store):
         steps = steps_of(change)
         first_claim = len(steps)
         for claim in claims:
-            sizes = {"limit": claim.limit, "idle": claim.idle, "bytes": CLAIM_BYTES}
+            durations = set(claim.queues.values())  # looking one up for each job is a tenth of a claim's work
+            sizes = {
+                "limit": claim.limit,
+                "idle": claim.idle,
+                "bytes": CLAIM_BYTES,
+                "duration": durations.pop() if len(durations) == 1 else None,
+            }
             steps.append(Step("claim", {"lease": claim.lease.id, "queues": to_json(claim.queues), **sizes}))
         steps += _steps_to_look_ahead([queue for claim in claims for queue in claim.queues])
         ring = sorted({job.queue for job in change.jobs})
