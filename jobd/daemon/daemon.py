@@ -24,7 +24,7 @@ from jobd.daemon.heartbeat import Heartbeat
 from jobd.daemon.log import Log
 from jobd.daemon.loop import Loop
 from jobd.daemon.options import RunOptions
-from jobd.daemon.orphans import reap_orphans
+from jobd.daemon.orphans import Reaper
 from jobd.daemon.outcomes import Recorder
 from jobd.daemon.relay import Relay
 from jobd.daemon.releases import Releases, read_release
@@ -100,7 +100,7 @@ class Daemon:
                 "watch", partial(watch_for_ever, settings.release, lambda: loop.post(self._reload))
             )
         if os.getpid() == 1:
-            loop.on_signal(signal.SIGCHLD, reap_orphans)
+            self._tickers.append(Reaper().tick)
         gc.freeze()
 
     def run(self) -> int:

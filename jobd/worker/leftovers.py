@@ -15,12 +15,16 @@ TRACKED_THREADS = "jobd-tracked"
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
+def every_pid() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def find(mark: str, worker: int | None = None, started: float = 0) -> set[int]:
     """Live processes that carry this mark or come from this worker, from a monotonic time onwards."""
     since = _in_ticks(started)
     variable = f"{MARK}={mark}".encode()
     parents, found = {}, set()
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in every_pid():
         if (fields := _stat_if_since(pid, since)) and pid not in (worker, os.getpid()):
             parents[pid] = int(fields[1])
             if worker in (parents[pid], int(fields[2])) or variable in _read(pid, "environ"):
