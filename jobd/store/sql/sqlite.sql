@@ -121,5 +121,5 @@ DELETE FROM $jobs WHERE seq IN (
     WHERE job.id = given.key AND job.lease = given.value);
 
 -- name: shrink
--- Gives the pages of finished jobs back to the file system, 4 MB at a time.
+-- Gives the pages of finished jobs back to the file system, a few megabytes at a time, when work is slack.
 PRAGMA incremental_vacuum(2000);

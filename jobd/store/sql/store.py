@@ -30,12 +30,15 @@ from jobd.store.sql.database import STATES, Database, Mode, Rows, Step
 
 _STATE_NAMES = cast(dict[int, State], {number: name for name, number in STATES.items()})
 _LAST_CHARACTER = chr(sys.maxunicode)
+_QUIET = 1000
 _FAR = 2**62
 
 
 class SQLStore(Store):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._finished = 0
+        """Since the last sweep."""
         self.label = database.label
 
     def _one(self, mode: Mode, statement: str, **parameters: Any) -> Rows:
@@ -59,6 +62,7 @@ class SQLStore(Store):
 
     def exchange(self, change: Change, claims: Sequence[Claim] = (), durable: bool = False) -> Exchanged:
         steps = steps_of(change)
+        self._finished += len(change.done)
         first_claim = len(steps)
         for claim in claims:
             durations = set(claim.queues.values())  # looking one up for each job is a tenth of a claim's work
@@ -127,7 +131,9 @@ class SQLStore(Store):
         )
 
     def sweep(self) -> None:
-        names = ("mark_recovered", "recover_expired", "mark_forgettable", "expire_cells", "shrink")
+        names = ["mark_recovered", "recover_expired", "mark_forgettable", "expire_cells"]
+        names += ["shrink"] if self._finished < _QUIET else []
+        self._finished = 0
         self._database.run("write", [*(Step(name, {"prefix": "/", "ended": 1}) for name in names), *SETTLE])
 
     def counts(self) -> dict[str, Counts]:
