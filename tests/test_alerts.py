@@ -195,12 +195,13 @@ def found(**facts):
 def test_conditions_of_queues():
     def queue(**changes):
         return {
-            "q": {"ready": 2, "oldest_age": 9, "paused": False, "served": True, "paused_lanes": {}} | changes
+            "q": {"ready": 2, "oldest_age": 9, "paused": False, "served": True, "ready_in_paused_lanes": 0}
+            | changes
         }
 
     assert found(queues=queue(), wait_alerts={"q": 9}) == {}
     assert found(queues=queue(served=False), wait_alerts={"q": 8}) == {"wait/q": False, "unserved/q": True}
-    assert found(queues=queue(served=False, paused_lanes={"a": 2}), wait_alerts={"q": 8}) == {}
+    assert found(queues=queue(served=False, ready_in_paused_lanes=2), wait_alerts={"q": 8}) == {}
     for daemon, expected in (("other", {"wait/q": False}), ("me", {})):
         firing = {"wait/q": Alert("wait", "q", "", limit=8, limit_from=daemon)}
         assert found(queues=queue(), wait_alerts={"q": 99}, firing=firing) == expected

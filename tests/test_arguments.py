@@ -138,3 +138,8 @@ def test_secrets_are_masked_by_position_keyword_and_key():
         ("ann", "one", {"secret": "two", "n": 1}), {"api_token": "three"}
     )
     assert masked(body.encode()) == (["ann", MASK, {"secret": MASK, "n": 1}], {"api_token": MASK})
+
+
+def test_secret_headers_are_masked_however_they_are_spelt():
+    body = b'{"args":[{"X-Api-Key":"a","private_key":"b","Accept":"c"}]}'
+    assert masked(body) == ([{"X-Api-Key": MASK, "private_key": MASK, "Accept": "c"}], {})

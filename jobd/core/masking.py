@@ -10,7 +10,7 @@ from jobd.core.records import Payload, decode_payload
 
 MASK = "********"
 _SECRET_NAME = re.compile(
-    "passw|passphrase|secret|token|api_?key|private_?key|credential|authorization", re.I
+    "passw|passphrase|secret|token|api[-_]?key|private[-_]?key|access[-_]?key|credential|authorization", re.I
 )
 
 

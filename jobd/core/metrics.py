@@ -73,6 +73,8 @@ class Figures(Struct, omit_defaults=True):
     worker_memory: dict[str, int] = {}
     """The largest worker's bytes, by supervisor."""
     store_size: int = 0
+    since: int = 0
+    """When the first of this was seen."""
 
     def of(self, queue: str, job: str) -> JobFigures:
         by_name = self.jobs.setdefault(queue, {})
@@ -86,4 +88,5 @@ class Figures(Struct, omit_defaults=True):
         for level in ("ready", "oldest_age", "worker_memory"):
             mine = getattr(self, level)
             mine.update({key: max(value, mine.get(key, 0)) for key, value in getattr(other, level).items()})
+        self.since = min(self.since or other.since, other.since or self.since)
         self.store_size = max(self.store_size, other.store_size)

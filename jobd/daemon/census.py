@@ -31,9 +31,7 @@ class Census:
         """Jobs that a worker could start."""
         counts = [self.queues[queue] for queue in queues if queue in self.queues]
         return sum(
-            max(0, each["ready"] - sum(each["paused_lanes"].values()))
-            for each in counts
-            if not each["paused"]
+            max(0, each["ready"] - each["ready_in_paused_lanes"]) for each in counts if not each["paused"]
         )
 
     def _begin(self) -> None:

@@ -88,6 +88,7 @@ class Chronicle:
         kept, now = to_ms(self._releases.current.settings.retention.metrics), self._recorder.store_time()
         if news == Figures():
             return
+        news.since = now - _WRITE_EVERY * 1000
         self._total.add(news)
         self._recorder.write(Cell(TOTALS + self._services.daemon_id, to_json(self._total), _TOTALS_KEPT))
         for length, ttl in ((MINUTE, min(kept, MINUTES_KEPT)), (HOUR, kept)) if kept else ():

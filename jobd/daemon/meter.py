@@ -1,5 +1,6 @@
 """Counting what jobs do, cheaply enough for every one of them."""
 
+import random
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
@@ -13,8 +14,9 @@ from jobd.ops.completed import ARGUMENT_BYTES, MOST_COMPLETED, Completion
 
 Finished = tuple[Claimed, float]
 
-_TIMED_IN_A_BATCH = 48
-"""Of a larger batch of one kind of job, an evenly spaced sample is timed. All are counted."""
+_QUICK = 0.0001
+"""Timing a job quicker than this would cost a real part of it, so of a run of them a sample is timed."""
+_STRIDE = 17
 _WORTH_READING = 2**16
 
 
@@ -25,21 +27,31 @@ class Meter:
         self._held: defaultdict[str, int] = defaultdict(int)
 
     def succeeded(self, finished: list[Finished], now: int, catalog: Catalog) -> None:
-        first = finished[0][0]
-        name, queue = first.name, first.queue
-        kinds: dict[tuple[str, str], list[Finished]] = {(queue, name): finished}
-        if [1 for job, _ in finished if job.name != name or job.queue != queue]:
-            kinds = defaultdict(list)
-            for each in finished:
-                kinds[each[0].queue, each[0].name].append(each)
-        for (queue, name), alike in kinds.items():
-            spec = spec_of(name, catalog)
-            figures = self._figures.of(queue, spec.name)
-            figures.succeeded += len(alike)
-            stride = len(alike) // _TIMED_IN_A_BATCH + 1
-            _time(figures, alike[stride // 2 :: stride], now, stride)
-            if not spec.silenced:
-                self._remember(queue, alike, now, catalog)
+        name, queue = finished[0][0].name, finished[0][0].queue
+        usual = [
+            None
+            for job, seconds in finished
+            if job.name == name
+            and job.queue == queue
+            and len(job.body) <= _WORTH_READING
+            and seconds < _QUICK
+        ]
+        if len(usual) == len(finished):
+            return self._count(finished, now, catalog, _STRIDE if len(usual) >= _STRIDE else 1)
+        kinds = defaultdict(list)
+        for job, seconds in finished:
+            kinds[job.queue, job.name, seconds < _QUICK].append((_without_large_body(job), seconds))
+        for (_, _, quick), alike in kinds.items():
+            self._count(alike, now, catalog, _STRIDE if quick and len(alike) >= _STRIDE else 1)
+
+    def _count(self, alike: list[Finished], now: int, catalog: Catalog, stride: int) -> None:
+        first = alike[0][0]
+        spec = spec_of(first.name, catalog)
+        figures = self._figures.of(first.queue, spec.name)
+        figures.succeeded += len(alike)
+        _time(figures, alike[int(random.random() * stride) :: stride], now, stride)
+        if not spec.silenced:
+            self._remember(first.queue, alike, now, catalog)
 
     def went_wrong(self, job: Claimed, name: str, attempt: Attempt, for_good: bool, seconds: float) -> None:
         figures = self._figures.of(job.queue, name)
@@ -70,8 +82,6 @@ class Meter:
         }
 
     def _remember(self, queue: str, alike: list[Finished], now: int, catalog: Catalog) -> None:
-        if [1 for job, _ in alike if len(job.body) > _WORTH_READING]:  # a thousand of these would fill memory
-            alike = [(_without_large_body(job), seconds) for job, seconds in alike]
         batches = self._completed[queue]
         batches.append((alike, now, catalog))
         self._held[queue] += len(alike)
@@ -85,6 +95,7 @@ def _time(figures: JobFigures, sample: Sequence[Finished], now: int, weight: int
 
 
 def _without_large_body(job: Claimed) -> Claimed:
+    """A thousand of those would fill memory."""
     if len(job.body) <= _WORTH_READING:
         return job
     return structs.replace(

@@ -1,5 +1,6 @@
 """What each page reads from the store."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from jobd.ops.lanes import Lanes
 from jobd.ops.metrics import Metrics
 from jobd.ops.outbox import Outboxes
 from jobd.ops.queues import Queues, checked_queue
+from jobd.ops.requests import PAGE
 from jobd.ops.schedule import Schedule
 
 ROWS = 50
@@ -86,8 +88,22 @@ def _live(phase: Phase, visit: Visit) -> View:
 
 
 def _completed(visit: Visit) -> View:
-    jobs = visit.ask(Completed(visit.text("queue"), visit.text("job"), visit.text("search"), limit=ROWS))
-    return _view(visit, "jobs", phase="completed", jobs=jobs, cursor=None)
+    asked = partial(Completed, visit.text("queue"), visit.text("job"), visit.text("search"))
+    jobs, cursor = _paged(visit, lambda limit: visit.ask(asked(limit=limit)))
+    return _view(visit, "jobs", phase="completed", jobs=jobs, cursor=cursor)
+
+
+def _batches(visit: Visit) -> View:
+    batches, cursor = _paged(visit, lambda limit: visit.ask(Batches(limit=limit)))
+    return _view(visit, "batches", batches=batches, cursor=cursor)
+
+
+def _paged(visit: Visit, newest: Callable[[int], list[Any]]) -> tuple[list[Any], str | None]:
+    """For short lists, which are read from their start."""
+    text = visit.text("cursor") or ""
+    skipped = min(int(text), PAGE) if text.isascii() and text.isdigit() and len(text) < 9 else 0
+    rows = newest(min(skipped + ROWS + 1, PAGE))[skipped:]
+    return rows[:ROWS], str(skipped + ROWS) if len(rows) > ROWS else None
 
 
 def _failed(visit: Visit) -> View:
@@ -106,6 +122,6 @@ PAGES: dict[str, Handler] = {
     "/completed": _completed,
     "/failed": _failed,
     "/job/{id}": lambda visit: _view(visit, "job", job=visit.ask(Show(visit.text("id") or ""))),
-    "/batches": lambda visit: _view(visit, "batches", batches=visit.ask(Batches(limit=ROWS))),
+    "/batches": _batches,
     "/schedules": lambda visit: _view(visit, "schedules", entries=visit.ask(Schedule())),
 }

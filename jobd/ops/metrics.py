@@ -54,7 +54,7 @@ class Metrics(StoreRequest):
         whole = Figures()
         for figures in each:
             whole.add(figures)
-        seconds = max(now - min(stored, default=starts[0]), 1000) / 1000
+        seconds = max(now - max(starts[0], whole.since or min(stored, default=0)), 1000) / 1000
         queues = [queue for queue in sorted({*whole.jobs, *whole.ready}) if self.queue in (None, queue)]
         if self.queue is not None and not queues:
             checked_queue(self.queue, store)

@@ -10,7 +10,7 @@ from jobd.ops.requests import StoreRequest
 from jobd.store.contract import Cell, Store
 
 _REPORTS = "outbox/"
-_FORGOTTEN_AFTER_MS = 3_600_000
+_FORGOTTEN_AFTER_MS = 7 * 86_400_000  # long enough that a dead relay keeps its alert firing
 
 
 class OutboxReport(Struct):

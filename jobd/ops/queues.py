@@ -24,17 +24,19 @@ class Queues(StoreRequest):
             | {
                 "paused": name in orders.paused,
                 "served": name in served,
-                "paused_lanes": _paused_lanes(store, name, orders),
+                **_paused_lanes(store, name, orders),
             }
             for name in sorted({*configured_queues(store), *counts, *orders.paused, *orders.paused_lanes})
         }
 
 
-def _paused_lanes(store: Store, queue: str, orders: Orders) -> dict[str, int]:
-    """How many jobs wait in each."""
+def _paused_lanes(store: Store, queue: str, orders: Orders) -> dict[str, Any]:
+    """How many jobs wait in each, and how many of the queue's ready jobs are among them."""
+    prefixes = sorted(orders.paused_lanes.get(queue, ()))
+    named = {lane_parts(prefix)[0]: store.lanes(queue, prefix, PAGE) for prefix in prefixes}
     return {
-        lane_parts(prefix)[0]: sum(lane.waiting for lane in store.lanes(queue, prefix, PAGE))
-        for prefix in sorted(orders.paused_lanes.get(queue, ()))
+        "paused_lanes": {name: sum(lane.waiting for lane in lanes) for name, lanes in named.items()},
+        "ready_in_paused_lanes": sum(lane.ready for lanes in named.values() for lane in lanes),
     }
 
 

@@ -96,6 +96,7 @@ class LaneState(Struct):
     waiting: int
     first_due: int | None
     not_before: int
+    ready: int
 
 
 class Selection(Struct, frozen=True):

@@ -43,7 +43,7 @@ def findings(facts: Facts, grace: float) -> list[Finding]:
 
 def _queues(facts: Facts) -> Iterator[Finding]:
     for name, queue in facts.queues.items():
-        ready, age = queue["ready"] - sum(queue["paused_lanes"].values()), queue["oldest_age"] or 0
+        ready, age = queue["ready"] - queue["ready_in_paused_lanes"], queue["oldest_age"] or 0
         if queue["paused"] or ready <= 0:
             continue
         if not queue["served"]:

@@ -164,7 +164,8 @@ WITH busiest AS (
 SELECT busiest.lane, coalesce(it.rules, busiest.rules), running, starts, coalesce(taken, 0), coalesce(taken_at, 0),
     (SELECT count(*) FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = busiest.lane),
     (SELECT min(due_at) FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = busiest.lane),
-    coalesce(not_before, 0)
+    coalesce(not_before, 0),
+    (SELECT count(*) FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = busiest.lane AND due_at <= $now)
 FROM busiest LEFT JOIN $lanes AS it ON it.queue = :queue AND it.lane = busiest.lane
 ORDER BY waiting + running DESC, busiest.lane;
 

@@ -64,7 +64,7 @@ class _File:
     def plan_checkpoint(self, mode: Mode) -> None:
         """A checkpoint holds up all writers, so it is rare; but a log that grows makes every sync dearer."""
         self._synced += mode == "durable"
-        self.sql.wal_autocheckpoint(1 if mode == "durable" and self._synced % 250 == 0 else 5000)
+        self.sql.wal_autocheckpoint(1 if mode == "durable" and self._synced % 250 == 0 else 3000)
 
     def lock(self, deadline: float) -> None:
         try:
@@ -134,7 +134,6 @@ class SQLite(Database):
                 file.lock(self._file.deadline)
                 try:
                     if self._format(file) is None:
-                        file.sql.pragma("page_size", 2048)  # a dispatch syncs four pages
                         file.sql.pragma("auto_vacuum", "incremental")
                         file.sql.pragma("journal_mode", "wal")
                         with file.sql:

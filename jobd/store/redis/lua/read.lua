@@ -131,7 +131,7 @@ function verbs.lanes()
     local lane, waiting = load_lane(queue, name), waiting_key(queue, name)
     rows[place] = {
       {name, 0, lane.rules, running_in(queue, name), lane.starts, lane.taken, lane.taken_at},
-      call('ZCARD', waiting), first_score(waiting) or false, lane.not_before,
+      call('ZCARD', waiting), first_score(waiting) or false, lane.not_before, call('ZCOUNT', waiting, '-inf', text(now)),
     }
   end
   return rows
