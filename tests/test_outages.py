@@ -160,7 +160,7 @@ def test_a_drained_daemon_gives_up_on_the_store_after_five_seconds(app, proxy):
 @on_one_server
 def test_a_claim_that_arrives_after_it_was_given_up_does_not_strand_its_job(app, proxy):
     app.configure({"processes": 1}, retry_after="1h")
-    proxy.hold("/default/")  # part of a lease's id
+    proxy.hold("/default/7/")  # part of a lease's id
     daemon = app.start()
     until(lambda: daemon.events("store_back"))
     daemon.signal(signal.SIGSTOP)

@@ -12,6 +12,7 @@ import pytest
 import jobd
 from jobd.client.client import chunks
 from jobd.client.starting import start_workflow
+from jobd.client.workflows import _Target
 from jobd.ops.batches import Batches, CancelBatch
 from tests.conftest import STORES, fresh_store
 from tests.harness import App, until
@@ -238,7 +239,7 @@ def test_a_batch_that_is_cancelled_while_open_takes_no_more_members(flows):
 
 
 def test_a_committed_batch_that_is_sent_again_goes_on_where_it_stopped(flows):
-    (step,) = jobd.chain(flows.batch(flows.steps(*["m"] * 2001))).plan(flows.client)
+    (step,) = jobd.chain(flows.batch(flows.steps(*["m"] * 2001))).plan(_Target(flows.client, None))
 
     def interrupted():
         yield from list(chunks(step.jobs))[:2]
