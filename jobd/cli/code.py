@@ -33,13 +33,14 @@ def check(
     json: AsJson = False,
 ) -> None:
     """Check the configuration, the jobs and the store's settings, and show each queue's timeouts."""
+    from jobd.cli.checklist import unmet_items
     from jobd.worker.schedule import bind_schedule
 
     settings, catalog = _load(target)
     bind_schedule(settings)
     jobs = sorted({spec.name for spec in catalog.values() if spec.queue is not None})
     timeouts = [row for queue in settings.queues for row in _timeouts(queue, settings, catalog)]
-    warnings = [*settings.warnings] + [
+    warnings = [*settings.warnings, *unmet_items(settings)] + [
         f"no supervisor serves queue {row['queue']!r} in environment {settings.environment!r}"
         for row in timeouts
         if row["supervisor"] is None
