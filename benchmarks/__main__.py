@@ -14,12 +14,18 @@ from benchmarks.trial import WORKERS
 
 def parse_arguments() -> argparse.Namespace:
     systems = sorted({system.name for each in SUITES.values() for system in each.systems})
+    workloads = sorted({workload.__name__ for each in SUITES.values() for workload in each.workloads})
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Measure jobd beside its peers."
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     parser.add_argument(
-        "--only", nargs="+", choices=systems, default=systems, metavar="SYSTEM", help=", ".join(systems)
+        "--only",
+        nargs="+",
+        choices=systems + workloads,
+        default=[],
+        metavar="NAME",
+        help=f"systems: {', '.join(systems)}; workloads: {', '.join(workloads)}",
     )
     parser.add_argument("--quick", action="store_true", help="a fifth of the jobs: rough figures")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: 5, or 1 with --quick")
@@ -30,6 +36,14 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be 1 or more")
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"no suite named {unknown[0]!r} (choose from {', '.join(SUITES)})")
+    only = set(arguments.only)
+    parts = {
+        name: SUITES[name].only(only & set(systems), only & set(workloads))
+        for name in arguments.suites or SUITES
+    }
+    arguments.suites = {name: part for name, part in parts.items() if part.workloads}
+    if not arguments.suites:
+        parser.error("--only leaves nothing to measure in these suites")
     return arguments
 
 
@@ -44,9 +58,9 @@ def main() -> int:
         method += " Quick, so the figures are rough."
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {WORKERS} workers each. {method}")
     failed = False
-    for name in arguments.suites or SUITES:
-        results = suite.run(SUITES[name], arguments.only, rounds, scale)
-        print(f"\n## {name}\n\n{report.markdown(SUITES[name], results)}", flush=True)
+    for name, part in arguments.suites.items():
+        results = suite.run(part, rounds, scale)
+        print(f"\n## {name}\n\n{report.markdown(part, results)}", flush=True)
         failed |= bool(results.failed)
     return int(failed)
 

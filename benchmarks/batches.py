@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.lanes import SIZE
 from benchmarks.producer import send_as_batch
 from benchmarks.trial import Trial
-from benchmarks.workloads import Figures
+from benchmarks.workloads import Figures, stored_drain_rate
 
 BATCH = "Batch (jobs/s)"
 IMPORT = "Import (ms)"
@@ -18,9 +18,7 @@ _TIMED_IMPORT = "from time import perf_counter as now; began = now(); import job
 def batch(trial: Trial, scale: float) -> Figures:
     """The last job is the batch's `then`, so the time includes the hand-over."""
     trial.send(send_as_batch, round(SIZE * scale) + 1)
-    trial.start_workers()
-    starts = trial.finish().values()
-    return {BATCH: (len(starts) - 1) / (max(starts) - min(starts))}
+    return {BATCH: stored_drain_rate(trial)}
 
 
 def import_time(trial: Trial, scale: float) -> Figures:

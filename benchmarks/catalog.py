@@ -1,6 +1,6 @@
 """The systems, and the suites that compare them."""
 
-from benchmarks import batches, bodies, lanes, scale, scenarios, stores
+from benchmarks import batches, bodies, lanes, scale, scenarios, stores, wide
 from benchmarks import workloads as work
 from benchmarks.suite import Limit, Suite, Target
 from benchmarks.trial import WORKERS, System
@@ -43,6 +43,19 @@ def alone(
             for figure, share in (shares or {}).items()
         ],
     )
+
+
+def wide_targets(system: System) -> list[Target | Limit]:
+    rate, tenth_rate = (wide.backlog_rate(jobs, wide.LONG_STRETCH) for jobs in (1_000_000, 100_000))
+    memory, tenth_memory = map(wide.backlog_memory, (1_000_000, 100_000))
+    return [
+        Target(system, rate, "at least", 0.8, [system], tenth_rate),
+        Target(system, memory, "at most", 1.05, [system], tenth_memory),
+        Limit(system, wide.IDLE, "at most", 0.5, max),
+        Limit(system, wide.IDLE_DELAYED, "at most", 0.5, max),
+        Target(system, wide.STATUS, "at most", 0.5, [system], wide.CELERY_HELP),
+        Target(system, wide.FAILED, "at most", 0.5, [system], wide.CELERY_HELP),
+    ]
 
 
 SUITES = {
@@ -125,5 +138,9 @@ SUITES = {
             ),
             Limit(JOBD, batches.IMPORT, "at most", 50),
         ],
+    ),
+    "wide": Suite(
+        dict.fromkeys(wide.WORKLOADS, JOBD_ON_EACH_STORE),
+        [target for system in JOBD_ON_EACH_STORE for target in wide_targets(system)],
     ),
 }

@@ -36,7 +36,7 @@ def behind_full_lane(trial: Trial, scale: float) -> Figures:
 def beside_delayed(trial: Trial, scale: float) -> Figures:
     count = round(SIZE * scale)
     _fill_lanes(trial, count, delay="1h")
-    return {BESIDE_DELAYED: drain_rate(trial, count), IDLE_DELAYED: _idle_cpu(trial)}
+    return {BESIDE_DELAYED: drain_rate(trial, count), IDLE_DELAYED: idle_cpu(trial)}
 
 
 def beside_rated(trial: Trial, scale: float) -> Figures:
@@ -45,7 +45,7 @@ def beside_rated(trial: Trial, scale: float) -> Figures:
         _fill_lanes(trial, count, rate="1/h")
     if (started := trial.ask(discard_startable)) != count:
         raise TrialError(f"{count} lanes with a rate of 1/h started {started} jobs")
-    return {BESIDE_RATED: drain_rate(trial, count), IDLE_RATED: _idle_cpu(trial)}
+    return {BESIDE_RATED: drain_rate(trial, count), IDLE_RATED: idle_cpu(trial)}
 
 
 def _fill_lanes(trial: Trial, count: int, **options: str) -> None:
@@ -53,7 +53,7 @@ def _fill_lanes(trial: Trial, count: int, **options: str) -> None:
     trial.ask(send_in_bulk, range(-count, 0), "in_own_lane", **options)
 
 
-def _idle_cpu(trial: Trial) -> float:
+def idle_cpu(trial: Trial) -> float:
     """The daemon's, in percent of a core."""
     [daemon] = trial.programs
     time.sleep(0.5)  # for the last outcomes and log lines

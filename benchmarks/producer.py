@@ -1,7 +1,9 @@
 """What runs in a trial's application process, the only one besides workers that imports an adapter."""
 
+import base64
 import importlib
 import os
+import random
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +45,16 @@ def send_in_bulk(app: ModuleType, numbers: range, *job: Any, **options: Any) -> 
     began = time.monotonic()
     app.enqueue_many(numbers, *job, **options)
     return time.monotonic() - began
+
+
+def send_with_text(app: ModuleType, numbers: range, size: int) -> float:
+    """Random text, so that a store gains little by compressing it."""
+    text = base64.b64encode(random.Random(0).randbytes(size)).decode()[:size]
+    return send_in_bulk(app, numbers, "carry", text)
+
+
+def send_typed(app: ModuleType, numbers: range) -> None:
+    call("jobd_typed", send_in_bulk, numbers)
 
 
 def send_as_batch(app: ModuleType, numbers: range) -> None:

@@ -6,6 +6,7 @@ from statistics import median
 from benchmarks.suite import Limit, Results, Suite, Target
 
 ABSENT = "-"
+MOST_COLUMNS = 6  # of figures: more than this go down the page
 
 
 def markdown(suite: Suite, results: Results) -> str:
@@ -16,12 +17,16 @@ def markdown(suite: Suite, results: Results) -> str:
         for system in suite.systems
         if system in measured
     ]
+    grid = [["System", *figures], *figure_rows]
+    if len(figures) > MOST_COLUMNS:
+        grid = [list(column) for column in zip(*grid, strict=True)]
+        grid[0][0] = "Figure"
     target_rows = [
         _judge_limit(each, results) if isinstance(each, Limit) else _judge(each, results)
         for each in suite.targets
     ]
     parts = [
-        _table(["System", *figures], figure_rows),
+        _table(grid[0], grid[1:]),
         _table(["System", "Figure", "Against", "Target", "Measured", "Result"], target_rows),
         *sorted(f"Failed: {system.name} at {workload.__name__}." for system, workload in results.failed),
     ]

@@ -5,7 +5,8 @@ from statistics import median
 from urllib.request import HTTPCookieProcessor, OpenerDirector, ProxyHandler, build_opener
 
 from benchmarks.processes import PATIENCE
-from benchmarks.producer import send_in_bulk, status, store_size, timed_status
+from benchmarks.producer import send_in_bulk, store_size, timed_status
+from benchmarks.scenarios import wait_for_failures
 from benchmarks.stores import free_port
 from benchmarks.trial import Trial
 from benchmarks.workloads import Figures
@@ -25,10 +26,7 @@ def full_store(trial: Trial, scale: float) -> Figures:
     trial.send(send_in_bulk, 1000)
     trial.send(send_in_bulk, failed, "fail_until", str(trial.directory / "never"))
     trial.start_workers()
-    trial.wait_until(lambda: (trial.directory / ".jobd/jobd.sock").exists(), "the daemon to listen")
-    trial.wait_until(
-        lambda: trial.ask(status)["queues"].get("default", {}).get("failed") == failed, "every job to fail"
-    )
+    wait_for_failures(trial, failed)
     trial.command("jobd", "pause")
     for _ in range(round(1_000_000 * scale / _AT_ONCE)):
         trial.send(send_in_bulk, _AT_ONCE)

@@ -54,10 +54,7 @@ def retry_all(trial: Trial, scale: float) -> Figures:
     mended = trial.directory / "mended"
     trial.send(send_in_bulk, count, "fail_until", str(mended))
     trial.start_workers()
-    trial.wait_until(lambda: (trial.directory / ".jobd/jobd.sock").exists(), "the daemon to listen")
-    trial.wait_until(
-        lambda: trial.ask(status)["queues"].get("default", {}).get("failed") == count, "every job to fail"
-    )
+    wait_for_failures(trial, count)
     mended.touch()
     answers = []
     with ThreadPoolExecutor() as threads:
@@ -84,6 +81,13 @@ def all_due_at_once(trial: Trial, scale: float) -> Figures:
             raise TrialError("the jobs fell due before all were stored")
         trial.finish()
         return {LONGEST_SCRIPT: max(entry["duration"] for entry in server.slowlog_get(-1)) / 1000}
+
+
+def wait_for_failures(trial: Trial, count: int) -> None:
+    trial.wait_until(lambda: (trial.directory / ".jobd/jobd.sock").exists(), "the daemon to listen")
+    trial.wait_until(
+        lambda: trial.ask(status)["queues"].get("default", {}).get("failed") == count, f"{count} jobs to fail"
+    )
 
 
 def _longest_wait_of_high(trial: Trial, backlog: int, spare: int, *job: object) -> float:

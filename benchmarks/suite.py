@@ -44,6 +44,18 @@ class Suite:
     def systems(self) -> list[System]:
         return list(dict.fromkeys(system for systems in self.workloads.values() for system in systems))
 
+    def only(self, names: Collection[str], workloads: Collection[str]) -> "Suite":
+        """The part with these systems and workloads. Naming none of a kind keeps all of it."""
+        chosen = {
+            workload: [system for system in systems if not names or system.name in names]
+            for workload, systems in self.workloads.items()
+            if not workloads or workload.__name__ in workloads
+        }
+        return Suite(
+            {workload: systems for workload, systems in chosen.items() if systems},
+            [target for target in self.targets if not names or target.system.name in names],
+        )
+
 
 @dataclass
 class Results:
@@ -51,14 +63,14 @@ class Results:
     failed: set[tuple[System, Workload]] = field(default_factory=set)
 
 
-def run(suite: Suite, names: Collection[str], rounds: int, scale: float) -> Results:
-    """Measure the systems in `names`. They take turns at each workload, so that noise meets them all."""
+def run(suite: Suite, rounds: int, scale: float) -> Results:
+    """The systems take turns at each workload, so that noise meets them all."""
     results = Results()
     for turn in range(rounds):
         for workload, systems in suite.workloads.items():
             first = turn % len(systems)
             for system in [*systems[first:], *systems[:first]]:
-                if system.name in names and (system, workload) not in results.failed:
+                if (system, workload) not in results.failed:
                     print(f"round {turn + 1}/{rounds}: {workload.__name__}, {system.name}", file=sys.stderr)
                     _measure(system, workload, scale, results)
     return results

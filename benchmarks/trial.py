@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any
@@ -64,11 +64,23 @@ class Trial:
         if concurrency:
             self._env["BENCH_CONCURRENCY"] = str(concurrency)
 
+    def also_import(self, adapter: str) -> None:
+        """Before all else, give jobd's workers a further module of jobs."""
+        self._env["BENCH_IMPORTS"] = f"benchmarks.adapters.{adapter}"
+
     def send(self, action: Callable[..., Any], count: int, *args: Any, **options: Any) -> Any:
         """Dispatch `count` more jobs with one of the `producer.send_…` functions, and return its answer."""
-        numbers = range(self.sent, self.sent + count)
-        self.sent += count
-        return self.ask(action, numbers, *args, **options)
+        return self.ask(action, self._next_numbers(count), *args, **options)
+
+    def begin_sending(self, application: Pool, action: Callable[..., Any], count: int) -> Callable[[], Any]:
+        """`send` from a `new_application`, without waiting. The function returned waits for the answer."""
+        call = (self._system.adapter, action, self._next_numbers(count))
+        return partial(application.apply_async(producer.call, call).get, PATIENCE)
+
+    def new_application(self) -> Pool:
+        return self._cleanup.enter_context(
+            multiprocessing.get_context("spawn").Pool(1, producer.enter, (self.directory, self._env))
+        )
 
     def ask(self, action: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """Call `action(adapter, …)` in the application process."""
@@ -112,12 +124,15 @@ class Trial:
 
     def finish(self) -> dict[int, float]:
         """Wait for every job sent, check that each ran once, and return their start times by number."""
-        size = self.sent * RECORD.size
-        self.wait_until(lambda: self._records.stat().st_size >= size, f"{self.sent} jobs to run")
+        self.wait_until(lambda: self.started >= self.sent, f"{self.sent} jobs to run")
         starts = self.starts()
         if starts.keys() != set(range(self.sent)):
             raise TrialError(f"the {len(starts)} jobs that ran are not the {self.sent} that were sent")
         return starts
+
+    @property
+    def started(self) -> int:
+        return self._records.stat().st_size // RECORD.size
 
     def starts(self) -> dict[int, float]:
         """The start times so far, by number, having checked that no job ran twice."""
@@ -144,11 +159,13 @@ class Trial:
     @cached_property
     def _application(self) -> Pool:
         """Started at first use, so that `configure` can come before."""
-        pool = self._cleanup.enter_context(
-            multiprocessing.get_context("spawn").Pool(1, producer.enter, (self.directory, self._env))
-        )
+        pool = self.new_application()
         pool.apply_async(producer.call, (self._system.adapter, producer.prepare, WORKERS)).get(PATIENCE)
         return pool
+
+    def _next_numbers(self, count: int) -> range:
+        self.sent += count
+        return range(self.sent - count, self.sent)
 
     def _read_records(self) -> list[tuple[int, int, float]]:
         data = self._records.read_bytes()

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from benchmarks import bodies
 from benchmarks.producer import send_in_bulk, send_paced, send_singly
@@ -78,8 +78,15 @@ def cpu_jobs(trial: Trial, scale: float) -> Figures:
 
 def drain_rate(trial: Trial, count: int, *job: object) -> float:
     trial.send(send_in_bulk, count, *job)
+    return stored_drain_rate(trial)
+
+
+def stored_drain_rate(trial: Trial) -> float:
     trial.start_workers()
-    starts = trial.finish().values()
+    return rate_of(trial.finish().values())
+
+
+def rate_of(starts: Collection[float]) -> float:
     return (len(starts) - 1) / (max(starts) - min(starts))
 
 

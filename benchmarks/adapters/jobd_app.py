@@ -24,6 +24,18 @@ def fail_until(number: int, path: str) -> None:
     record(number)
 
 
+@jobd.job(tries=1)
+def fail_if_odd(number: int) -> None:
+    record(number)
+    if number % 2:
+        raise ValueError(f"{number} is odd")
+
+
+@jobd.job
+def carry(number: int, text: str) -> None:
+    record(number)
+
+
 @jobd.job(lane="{number}")
 def in_own_lane(number: int) -> None:
     record(number)
@@ -37,7 +49,7 @@ def prepare(count: int) -> None:
 
     supervisor = {"processes": count, "concurrency": bodies.concurrency(1)}
     config = {
-        "imports": [__name__],
+        "imports": [__name__, *os.environ.get("BENCH_IMPORTS", "").split()],
         "store": os.environ["BENCH_STORE"],
         "supervisors": {"bench": supervisor | json.loads(os.environ["BENCH_SUPERVISOR"])},
     }
