@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STORES ?= sqlite redis postgres
 
-.PHONY: run test test-django-tasks lint bench
+.PHONY: run test test-django-tasks lint bench chaos soak
 
 run: .venv/installed
 	$(BIN)/jobd migrate --config config/jobd.yaml
@@ -15,6 +16,14 @@ test: .venv/installed-dev
 # Django 6 needs Python 3.12 or later: make test-django-tasks PYTHON=python3.12
 test-django-tasks: .venv-django6/installed
 	.venv-django6/bin/python -m pytest tests/test_django_tasks.py $(ARGS)
+
+# Smaller: make chaos STORES=redis ARGS="--jobs 20000 --faults 13". With --break-lease it must fail.
+chaos: .venv/installed-dev
+	for store in $(STORES); do $(BIN)/python -m tests.chaos $$store $(ARGS) || exit; done
+
+# Shorter, or on another store: make soak ARGS="--minutes 2 --store redis"
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

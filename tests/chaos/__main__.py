@@ -15,7 +15,8 @@ from tests.conftest import STORES
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("store", choices=STORES)
 for field in dataclasses.fields(Plan)[1:]:
-    parser.add_argument(f"--{field.name.replace('_', '-')}", type=field.type, default=field.default)
+    how = {"action": "store_true"} if field.type is bool else {"type": field.type, "default": field.default}
+    parser.add_argument(f"--{field.name.replace('_', '-')}", **how)
 plan = Plan(**vars(parser.parse_args()))
 folder = Path(tempfile.mkdtemp(prefix="jobd-chaos-"))
 print(f"{plan}\nlogs, kept on failure: {folder}", flush=True)
