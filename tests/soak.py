@@ -33,7 +33,7 @@ def flaky(hopeless):
 ROUNDS_A_SECOND = 5
 WARM_UP = 0.4
 """As a share of the run."""
-SLACK = {"memory": (1.05, 2**20), "descriptors": (1, 2), "size": (1.1, 2**20)}
+SLACK = {"memory": (1.02, 2**20), "descriptors": (1, 2), "size": (1.1, 2**20)}
 """A later peak may be an earlier one times the first, plus the second."""
 
 
