@@ -48,9 +48,9 @@ INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 	@touch $@ .venv/installed
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt | .venv-bench/bin/pip
-	$(INSTALL) -e '.[redis,postgres]' -r benchmarks/requirements.txt
+	$(INSTALL) -e '.[redis,postgres,dashboard]' -r benchmarks/requirements.txt
 	@touch $@
 
 .venv-django6/installed: pyproject.toml | .venv-django6/bin/pip
-	$(INSTALL) -e '.[redis,postgres]' 'django>=6' pytest pytest-timeout
+	$(INSTALL) -e '.[redis,postgres]' 'django>=6' psutil pytest pytest-timeout
 	@touch $@

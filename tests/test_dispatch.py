@@ -7,6 +7,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import apsw
 import pytest
 
 import jobd
@@ -187,3 +188,13 @@ def test_eight_producers_and_a_daemon_start_together_on_a_new_store(app):
     """)
     app.wait_drained()
     assert sorted(app.notes("ran")) == [[value] for value in range(200)]
+
+
+def test_a_restored_sqlite_backup_takes_jobs(local_app, tmp_path):
+    local_app.dispatch("before")
+    local_app.client.close()
+    with contextlib.closing(apsw.Connection(str(local_app.state_dir / "jobd.db"))) as original:
+        original.execute("VACUUM INTO ?", (str(tmp_path / "backup.db"),))
+    (tmp_path / "backup.db").replace(local_app.state_dir / "jobd.db")
+    local_app.dispatch("after")
+    assert local_app.count("ready") == 2

@@ -76,7 +76,7 @@ class _File:
                     except BlockingIOError:
                         if (left := deadline - time.monotonic()) <= 0:
                             raise TimeoutError("another process is holding its write lock") from None
-                        time.sleep(0.0001 if left > 4.4 else 0.002)
+                        time.sleep(0.0001 if lock is self._write and left > 4.4 else 0.001)
         finally:
             fcntl.flock(self._gate, fcntl.LOCK_UN)
 
@@ -155,6 +155,7 @@ class SQLite(Database):
             with self._file as file:
                 if not file.checked:
                     check_format(self._format(file), self.label, self._name)
+                    file.sql.pragma("journal_mode", "wal")  # a backup made by VACUUM INTO has lost it
                     file.sql.execute("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
                     file.sql.pragma("journal_size_limit", 20 * 2**20)
                     file.checked = True

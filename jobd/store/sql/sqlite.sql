@@ -22,6 +22,8 @@ CREATE TABLE $jobs (
     pattern TEXT,
     progress TEXT,
     history TEXT,
+    -- Gives way to the lease. A row that keeps its size is changed in place, without writing its body again.
+    room BLOB DEFAULT (zeroblob(56)),
     body TEXT NOT NULL
 );
 CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, lane, due_at);
@@ -89,7 +91,7 @@ WITH head AS NOT MATERIALIZED (
     SELECT job.seq FROM json_each(:queues) AS wanted CROSS JOIN $jobs AS job INDEXED BY "$name.jobs_in_order"
     WHERE state = $waiting AND queue = wanted.key AND lane = '' AND due_at <= $now
 )
-UPDATE $jobs SET state = $running, lease = :lease,
+UPDATE $jobs SET state = $running, lease = :lease, room = zeroblob(50 - length(:lease)),
     lease_until = $now + coalesce(:duration, :queues ->> ('$$.' || json_quote(queue)))
 WHERE seq IN (SELECT seq FROM head LIMIT CASE
     WHEN EXISTS (SELECT 1 FROM json_each(:queues) AS wanted CROSS JOIN $lanes
@@ -109,7 +111,7 @@ WITH head AS MATERIALIZED (
         SELECT seq FROM $jobs WHERE state = $waiting AND queue = :queue AND lane = given.value AND due_at <= $now
         ORDER BY due_at, seq LIMIT :count)
 )
-UPDATE $jobs SET state = $running, lease = :lease, lease_until = $now + :duration
+UPDATE $jobs SET state = $running, lease = :lease, room = zeroblob(50 - length(:lease)), lease_until = $now + :duration
 WHERE seq IN (
     SELECT seq FROM head ORDER BY turn, due_at, seq
     LIMIT max(:idle, :bytes / (SELECT coalesce(max(size), 0) + 1 FROM head)))
