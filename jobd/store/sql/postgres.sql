@@ -176,7 +176,3 @@ RETURNING id, queue, name, $body, due_at, lost, progress, history, coalesce(rule
 
 -- name: delete_done
 DELETE FROM $jobs AS job USING json_each_text(:leases) AS given WHERE job.id = given.key AND job.lease = given.value;
-
--- name: shrink
--- Autovacuum does it.
-SELECT;

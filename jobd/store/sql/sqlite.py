@@ -29,6 +29,8 @@ _WORDS = {
     "json": "",
     "greatest": "max",
 }
+_SPARE_PAGES = 8192
+"""32 MB stay for the next burst: a file that has to grow makes every sync dearer."""
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -191,6 +193,11 @@ class SQLite(Database):
                 sql.execute("ROLLBACK")
             raise
         return results
+
+    def shrink(self) -> None:
+        [[(free_pages,)]] = self.run("read", [Step("free_pages", {})])
+        if free_pages > _SPARE_PAGES:
+            self.run("write", [Step("shrink", {})])
 
     def ring(self, queues: Sequence[str]) -> None:
         self._bells.ring(queues)

@@ -125,3 +125,6 @@ DELETE FROM $jobs WHERE seq IN (
 -- name: shrink
 -- Gives the pages of finished jobs back to the file system, a few megabytes at a time, when work is slack.
 PRAGMA incremental_vacuum(2000);
+
+-- name: free_pages
+PRAGMA freelist_count;

@@ -132,7 +132,8 @@ class SQLStore(Store):
 
     def sweep(self) -> None:
         names = ["mark_recovered", "recover_expired", "mark_forgettable", "expire_cells"]
-        names += ["shrink"] if self._finished < _QUIET else []
+        if self._finished < _QUIET:
+            self._database.shrink()
         self._finished = 0
         self._database.run("write", [*(Step(name, {"prefix": "/", "ended": 1}) for name in names), *SETTLE])
 
