@@ -52,5 +52,5 @@ INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 	@touch $@
 
 .venv-django6/installed: pyproject.toml | .venv-django6/bin/pip
-	$(INSTALL) -e '.[redis,postgres]' 'django>=6' psutil pytest pytest-timeout
+	$(INSTALL) -e '.[redis,postgres]' 'django>=6' pytest pytest-timeout
 	@touch $@
