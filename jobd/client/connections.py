@@ -24,6 +24,7 @@ class Connection:
                 f"found {type(given).__name__}"
             )
         self.given = given
+        self.is_session = hasattr(given, "expire_all")
         self.is_async = self.library != "django" and inspect.iscoroutinefunction(given.commit)
 
     def __eq__(self, other: object) -> bool:
@@ -62,7 +63,7 @@ class Connection:
 
     def commits_each_statement(self) -> bool:
         if self.library == "sqlalchemy" and not self.is_async:
-            connection = self.given.connection() if hasattr(self.given, "expire_all") else self.given
+            connection = self.given.connection() if self.is_session else self.given
             return bool(connection._is_autocommit_isolation())
         if self.library == "sqlalchemy" or self.in_transaction():
             return False

@@ -47,7 +47,7 @@ class AfterCommit(Struct, frozen=True):
         given = self.connection.given
         if self.connection.library == "django" and framework is None:
             raise ConfigError("`after_commit` needs jobd.integrations.django in INSTALLED_APPS")
-        if self.connection.library != "django" and not hasattr(given, "expire_all"):
+        if self.connection.library != "django" and not self.connection.is_session:
             raise TypeError(
                 "`after_commit` takes a SQLAlchemy session or Django connection, "
                 f"not {type(given).__name__}. Use `outbox`, or put `jobd.transaction()` around it"
@@ -85,7 +85,7 @@ def holder_for(client: "Client", route: "Route") -> Holder | None:
     """What takes a dispatch in place of the store, if anything does."""
     named = route.transaction
     if interceptors:
-        if named and hasattr(named.connection.given, "expire_all"):
+        if named and named.connection.is_session:
             return partial(interceptors[-1], session=named.connection)
         return interceptors[-1]
     if isinstance(named, ToOutbox):
