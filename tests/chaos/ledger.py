@@ -4,6 +4,7 @@ from jobd.store.contract import Selection
 
 JOBS = """
 import fcntl
+import psutil
 
 ledger = os.open(NOTES + ".ledger", os.O_RDWR | os.O_CREAT)
 
@@ -49,10 +50,20 @@ def contested(turn):
     open(f"{NOTES}.{turn}", "w").close()
     note(f"start {turn}", os.getpid(), os.getppid())
     if first:
-        os.kill(os.getppid(), signal.SIGSTOP)
+        freeze_between_writes(psutil.Process().parent())
         raise jobd.Fail("stale")
     wait_for(f"gate-{turn}")
     note(f"end {turn}", os.getpid())
+
+def freeze_between_writes(daemon):
+    # Frozen with SQLite's write lock, it would keep the others from taking its lease.
+    store = os.path.join(os.path.dirname(NOTES), "store.db")
+    with open(store + "-gate", "a") as gate, open(store + "-write", "a") as write:
+        for lock in (gate, write):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        daemon.suspend()
+        while any(psutil.Process(thread.id).status() != "stopped" for thread in daemon.threads()):
+            time.sleep(0.001)
 """
 
 
