@@ -1,14 +1,12 @@
 """Looking at batches, and cancelling one."""
 
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from jobd.core.errors import JobdError
 from jobd.core.ids import made_at
 from jobd.core.workflows import BatchState
 from jobd.ops import views
-from jobd.ops.requests import PAGE, StoreRequest
+from jobd.ops.requests import Limit, StoreRequest
 from jobd.store.contract import Store
 from jobd.store.removal import cancel_batch
 from jobd.store.workflows import batches
@@ -19,7 +17,7 @@ class Batches(StoreRequest):
 
     id: str = ""
     """A prefix."""
-    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 50
+    limit: Limit = 50
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         return [_view(state) for state in batches(store, self.id.lower(), self.limit)]
@@ -48,9 +46,11 @@ def _view(state: BatchState) -> dict[str, Any]:
         "id": state.id,
         "name": state.name,
         "state": phase,
-        **{
-            count: getattr(state, count) for count in ("total", "pending", "succeeded", "failed", "cancelled")
-        },
+        "total": state.total,
+        "pending": state.pending,
+        "succeeded": state.succeeded,
+        "failed": state.failed,
+        "cancelled": state.cancelled,
         "created_at": views.timestamp(made_at(state.id)),
         "ended_at": state.ended_at and views.timestamp(state.ended_at),
     }

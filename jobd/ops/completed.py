@@ -1,13 +1,13 @@
 """The latest jobs to succeed. Daemons write them in chunks, named so that a queue's newest comes first."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, json
+from msgspec import Struct, json
 
 from jobd.ops import views
 from jobd.ops.queues import checked_queue, configured_queues
-from jobd.ops.requests import PAGE, StoreRequest
+from jobd.ops.requests import Limit, StoreRequest
 from jobd.store.contract import Store
 
 COMPLETED = "completed/"
@@ -52,7 +52,7 @@ def completions(store: Store, queue: str) -> Iterator[Completion]:
             return
 
 
-def completed_view(queue: str, each: Completion) -> dict[str, Any]:
+def _view(queue: str, each: Completion) -> dict[str, Any]:
     return {
         "id": each.id,
         "job": each.job,
@@ -75,7 +75,7 @@ class Completed(StoreRequest):
     search: str | None = None
     id: str = ""
     """A prefix."""
-    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
+    limit: Limit = 100
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         found: list[tuple[str, Completion]] = []
@@ -91,4 +91,4 @@ class Completed(StoreRequest):
                     if len(found) == enough:
                         break
         found.sort(key=lambda pair: -pair[1].ended_at)
-        return [completed_view(*pair) for pair in found[: self.limit]]
+        return [_view(*pair) for pair in found[: self.limit]]

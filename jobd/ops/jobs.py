@@ -5,9 +5,7 @@ Work on many jobs goes a page to a request: the caller passes each reply's `curs
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar, Literal
-
-from msgspec import Meta
+from typing import Any, ClassVar, Literal
 
 from jobd.core.errors import JobdError
 from jobd.core.records import Listed, State, Stored
@@ -15,7 +13,7 @@ from jobd.ops import views
 from jobd.ops.completed import Completed
 from jobd.ops.orders import CANCEL, give_orders
 from jobd.ops.queues import checked_queue
-from jobd.ops.requests import PAGE, Ids, StoreRequest
+from jobd.ops.requests import PAGE, Ids, Limit, StoreRequest
 from jobd.store.contract import CLAIM_BYTES, Cell, Selection, Store
 from jobd.store.removal import remove, revive
 
@@ -44,13 +42,13 @@ class List(StoreRequest):
     state: Phase
     selection: Selection = Selection()
     cursor: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
+    limit: Limit = 100
     search: str | None = None
     """Text in a job's id, name, lane, tags, arguments or error. It only thins each page out."""
 
     def perform(self, store: Store) -> dict[str, Any]:
         _check_queue(store, self.selection, self.cursor)
-        jobs, cursor = _whole_page(store, self.state, self.selection, self.cursor, self.limit)
+        jobs, cursor = _page_with_bodies(store, self.state, self.selection, self.cursor, self.limit)
         found = [
             view for view in map(views.summary, jobs) if views.matches(self.search, *map(view.get, _SEARCHED))
         ]
@@ -59,7 +57,7 @@ class List(StoreRequest):
 
 class Groups(StoreRequest):
     selection: Selection = Selection()
-    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 100
+    limit: Limit = 100
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         _check_queue(store, self.selection)
@@ -79,8 +77,7 @@ class Action(StoreRequest):
         """Returns the ids that it worked for."""
         return remove(store, ids, self.STATE)
 
-    def why_not(self, store: Store, job_id: str) -> str:
-        state = next((job.state for job in store.get([job_id])), "gone")
+    def why_not(self, job_id: str, state: str) -> str:
         return f"job {job_id} is {state}, not {self.STATE}"
 
     def perform(self, store: Store) -> dict[str, Any]:
@@ -92,11 +89,13 @@ class Action(StoreRequest):
         wanted, errors = {}, []
         for prefix in self.ids:
             try:
-                wanted[resolve(store, prefix)] = True
+                wanted[_resolve(store, prefix)] = True
             except JobdError as error:
                 errors.append(str(error))
         done = self.apply(store, list(wanted))
-        errors += [self.why_not(store, job_id) for job_id in wanted if job_id not in done]
+        for job_id in wanted:
+            if job_id not in done:
+                errors.append(self.why_not(job_id, next((job.state for job in store.get([job_id])), "gone")))
         return {"ids": done, "errors": errors, "cursor": None}
 
 
@@ -104,11 +103,10 @@ class Retry(Action):
     def apply(self, store: Store, ids: list[str]) -> list[str]:
         return revive(store, ids)
 
-    def why_not(self, store: Store, job_id: str) -> str:
-        reason = super().why_not(store, job_id)
-        if " is failed," not in reason:
-            return reason
-        return f"job {job_id} stays failed: it is unique, and a twin is waiting or running"
+    def why_not(self, job_id: str, state: str) -> str:
+        if state == "failed":
+            return f"job {job_id} stays failed: it is unique, and a twin is waiting or running"
+        return super().why_not(job_id, state)
 
 
 class Forget(Action):
@@ -138,20 +136,30 @@ class Cancel(Action):
         store.write(*(Cell(CANCEL + job_id, None) for job_id in stopped))
         return removed + stopped
 
-    def why_not(self, store: Store, job_id: str) -> str:
-        reason = super().why_not(store, job_id)
-        if " running," not in reason:
-            return reason
-        if self.force:
+    def why_not(self, job_id: str, state: str) -> str:
+        if state == "running" and self.force:
             return (
                 f"job {job_id} is held by a daemon that has not answered; it is cancelled when one gets to it"
             )
-        return f"{reason}; --force stops it"
+        return super().why_not(job_id, state) + ("; --force stops it" if state == "running" else "")
 
 
-def resolve(store: Store, prefix: str) -> str:
-    for job_id in _find(store, prefix):
-        return job_id
+def every_job(store: Store, state: State) -> Iterator[Stored]:
+    """Holds only a page's worth of bytes at a time."""
+    part: list[Listed] = []
+    size = 0
+    for job in store.walk(state, Selection()):
+        if len(part) == PAGE or size > _PAGE_BYTES:
+            yield from _with_bodies(store, part)
+            part, size = [], 0
+        part.append(job)
+        size += job.size
+    yield from _with_bodies(store, part)
+
+
+def _resolve(store: Store, prefix: str) -> str:
+    if found := _find(store, prefix):
+        return found[0]
     raise _unknown(prefix)
 
 
@@ -170,23 +178,13 @@ def _unknown(prefix: str) -> JobdError:
     return JobdError(f"there is no job {prefix!r:.100}: it may have succeeded, or been removed")
 
 
-def every_job(store: Store, state: State) -> Iterator[Stored]:
-    """Holds only a page's worth of bytes at a time."""
-    cursor = None
-    while True:
-        jobs, cursor = _whole_page(store, state, Selection(), cursor, PAGE)
-        yield from jobs
-        if cursor is None:
-            return
-
-
 def _check_queue(store: Store, selection: Selection, cursor: str | None = None) -> None:
     """Only as a walk starts: a queue that is no longer configured ends with its last job."""
     if selection.queue is not None and cursor is None:
         checked_queue(selection.queue, store)
 
 
-def _whole_page(
+def _page_with_bodies(
     store: Store, phase: Phase, selection: Selection, cursor: str | None, limit: int
 ) -> tuple[Iterator[Stored], str | None]:
     state: State = "waiting" if phase in ("ready", "delayed") else phase
@@ -196,11 +194,11 @@ def _whole_page(
         now = store.now()
         jobs = [job for job in jobs if (job.due_at <= now) == (phase == "ready")]
     if len(jobs) > 1 and sum(job.size for job in jobs) > _PAGE_BYTES:
-        return _whole_page(store, phase, selection, cursor, limit // 4 + 1)
-    return (job for job in whole(store, jobs) if job.state == state), page.cursor
+        return _page_with_bodies(store, phase, selection, cursor, limit // 4 + 1)
+    return _with_bodies(store, jobs), page.cursor
 
 
-def whole(store: Store, jobs: Sequence[Listed]) -> Iterator[Stored]:
-    """Listed jobs with their bodies, in the same order, without those that have gone since."""
+def _with_bodies(store: Store, jobs: Sequence[Listed]) -> Iterator[Stored]:
+    """In the same order, without those that have gone or changed state since they were listed."""
     found = {job.id: job for job in store.get([job.id for job in jobs])}
-    return (found[job.id] for job in jobs if job.id in found)
+    return (found[job.id] for job in jobs if job.id in found and found[job.id].state == job.state)

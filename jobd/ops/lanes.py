@@ -1,15 +1,13 @@
 """Looking at a queue's lanes."""
 
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from jobd.core.lanes import Rules, allowance, decode_rules, lane_parts, lane_prefix
 from jobd.core.units import show_seconds
 from jobd.ops import views
 from jobd.ops.orders import read_orders
 from jobd.ops.queues import checked_queue
-from jobd.ops.requests import PAGE, StoreRequest
+from jobd.ops.requests import Limit, StoreRequest
 from jobd.store.contract import LaneState, Store
 
 
@@ -18,7 +16,7 @@ class Lanes(StoreRequest):
 
     queue: str
     lane: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=PAGE)] = 20
+    limit: Limit = 20
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         checked_queue(self.queue, store)

@@ -16,6 +16,7 @@ TOTALS = "metrics-total/"
 MINUTES_KEPT = 4 * HOUR
 """A longer view is drawn from the hours."""
 LONGEST_WINDOW = 366 * 86400
+OUTCOMES = ("succeeded", "retried", "failed")
 
 _decode = json.Decoder(Figures).decode
 
@@ -65,7 +66,7 @@ class Metrics(StoreRequest):
             "jobs": [
                 {"job": job, "queue": queue}
                 | _summary(figures, seconds)
-                | {"series": {"succeeded": [_peek(period, queue, job).succeeded for period in each]}}
+                | {"series": {"succeeded": [_of_job(period, queue, job).succeeded for period in each]}}
                 for queue in queues
                 for job, figures in sorted(whole.jobs.get(queue, {}).items())
             ],
@@ -80,7 +81,7 @@ class Metrics(StoreRequest):
         }
 
 
-def of_queue(figures: Figures, queue: str) -> JobFigures:
+def _of_queue(figures: Figures, queue: str) -> JobFigures:
     by_name = list(figures.jobs.get(queue, {}).values())
     if len(by_name) == 1:
         return by_name[0]
@@ -90,23 +91,20 @@ def of_queue(figures: Figures, queue: str) -> JobFigures:
     return total
 
 
-def _peek(figures: Figures, queue: str, job: str) -> JobFigures:
+def _of_job(figures: Figures, queue: str, job: str) -> JobFigures:
     return figures.jobs.get(queue, {}).get(job) or JobFigures()
 
 
 def _queue_view(queue: str, whole: Figures, periods: list[Figures], seconds: float) -> dict[str, Any]:
-    each = [of_queue(period, queue) for period in periods]
+    each = [_of_queue(period, queue) for period in periods]
     series = {
-        **{
-            count: [getattr(figures, count) for figures in each]
-            for count in ("succeeded", "retried", "failed")
-        },
+        **{outcome: [getattr(figures, outcome) for figures in each] for outcome in OUTCOMES},
         "wait_p95": [percentile(figures.wait, 0.95) for figures in each],
         "run_p95": [percentile(figures.run, 0.95) for figures in each],
         "ready": [period.ready.get(queue) for period in periods],
         "oldest_age": [period.oldest_age.get(queue) for period in periods],
     }
-    return _summary(of_queue(whole, queue), seconds) | {"series": series}
+    return _summary(_of_queue(whole, queue), seconds) | {"series": series}
 
 
 def _summary(figures: JobFigures, seconds: float) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from jobd.core.metrics import Figures, Histogram, middle
 from jobd.ops.fleet import members
-from jobd.ops.metrics import totals
+from jobd.ops.metrics import OUTCOMES, totals
 from jobd.ops.outbox import Outboxes
-from jobd.ops.queues import Queues
+from jobd.ops.queues import COUNTS, Queues
 from jobd.ops.requests import StoreRequest
 from jobd.store.contract import Store
 
@@ -74,7 +74,7 @@ class _Collector:
     def _add_queues(self, store: Store) -> None:
         for name, queue in Queues().perform(store).items():
             labels = {"queue": name}
-            for state in ("ready", "delayed", "running", "failed"):
+            for state in COUNTS:
                 self._add("queue_jobs", labels | {"state": state}, queue[state])
             self._add("queue_oldest_age_seconds", labels, queue["oldest_age"] or 0)
             self._add("queue_paused", labels, queue["paused"])
@@ -101,7 +101,7 @@ class _Collector:
         for queue, by_name in total.jobs.items():
             for name, figures in by_name.items():
                 labels = daemon | {"queue": queue, "name": name}  # Prometheus keeps `job` for itself
-                for outcome in ("succeeded", "retried", "failed"):
+                for outcome in OUTCOMES:
                     self._add("attempts", labels | {"outcome": outcome}, getattr(figures, outcome), "_total")
                 for kind, count in figures.errors.items():
                     self._add("errors", labels | {"type": kind}, count, "_total")

@@ -13,6 +13,8 @@ from jobd.ops.orders import PAUSE, Orders, give_orders, pause_cell, read_orders
 from jobd.ops.requests import PAGE, StoreRequest
 from jobd.store.contract import QUEUES_CELL, Cell, Store
 
+COUNTS = ("ready", "delayed", "running", "failed")
+
 
 class Queues(StoreRequest):
     """The `queues` part of `status`."""

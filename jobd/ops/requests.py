@@ -8,6 +8,8 @@ from jobd.store.contract import Store
 
 PAGE = 1000
 BOOT_WITHIN = 120
+"""Seconds that a reload may take."""
+Limit = Annotated[int, Meta(ge=1, le=PAGE)]
 Ids = Annotated[list[str], Meta(max_length=PAGE)]
 
 
