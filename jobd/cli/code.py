@@ -13,11 +13,10 @@ from jobd.cli import output
 from jobd.cli.command import AsJson, duration_option, own_interpreter
 from jobd.cli.target import Target
 from jobd.client.client import Client
-from jobd.client.jobs import registry
+from jobd.client.jobs import find_job
 from jobd.core.catalog import Catalog
 from jobd.core.errors import ConfigError, JobdError, StoreUnavailable
 from jobd.core.settings import Settings
-from jobd.core.text import suggest
 from jobd.core.units import show_seconds
 from jobd.store import open_store
 
@@ -56,8 +55,10 @@ def check(
         "environment": settings.environment,
         "store": store.label,
         "store_risks": risks,
+        "jobs": jobs,
+        "timeouts": timeouts,
+        "warnings": warnings,
     }
-    report |= {"jobs": jobs, "timeouts": timeouts, "warnings": warnings}
     if queued:
         from jobd.cli.queued import unrunnable
 
@@ -109,16 +110,12 @@ def dispatch(
     """Store one job, and print its id."""
     _refuse_unknown_options([name, *(words or ())])
     settings, _ = _load(target)
-    jobs = {known: job for known, job in registry.items() if not job.is_hook}
-    if name not in jobs:
-        in_full = [known for known in jobs if known.endswith(f".{name}")]
-        hint = f" (did you mean {in_full[0]!r}?)" if in_full else suggest(name, jobs)
-        raise JobdError(f"there is no job {name!r} in {', '.join(settings.release.imports)}{hint}")
-    args, kwargs = jobs[name].signature.parse(words or ())
+    job = find_job(name, settings.release.imports)
+    args, kwargs = job.signature.parse(words or ())
     options: dict[str, Any] = {"queue": queue, "delay": delay}
     if lane is not None:
         options["lane"] = lane.replace("{", "{{").replace("}", "}}")  # a name, never a template
-    call = jobs[name].options(**options).bind(*args, **kwargs)
+    call = job.options(**options).bind(*args, **kwargs)
     client = Client(settings.client)
     job_id = client.dispatch(call)
     route, store = call.route, client.store.label

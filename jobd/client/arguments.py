@@ -1,14 +1,15 @@
 """Arguments to JSON and back, as a job's annotations say."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 import os
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -16,6 +17,7 @@ from jobd.core.errors import InvalidPayload, PayloadTooLarge
 from jobd.core.masking import is_secret
 from jobd.core.records import MAX_PAYLOAD, Payload, Result
 
+T = TypeVar("T")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _REFUSALS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
@@ -83,7 +85,7 @@ class Signature:
         return self._shape(count).decode_positional
 
     def secrets(self, payload: Payload) -> tuple[int | str, ...]:
-        return tuple(place for place, name in self._names(len(payload.args)).items() if is_secret(name))
+        return self._secrets(len(payload.args))
 
     def encode_result(self, value: Any) -> Result:
         """The job has done its work, so a value that can't be kept is the reader's error, not the job's."""
@@ -137,29 +139,29 @@ class Signature:
                 kwargs[name] = text
             else:
                 args.append(word)
+        return self.read(args, kwargs, from_text)
+
+    def read(self, args: Sequence[T], kwargs: Mapping[str, T], convert: Callable[[T, Any], Any]) -> Arguments:
+        """Arguments that a person wrote. `convert` is given each one, with its parameter's annotation."""
         try:
             annotations = self._shape(len(args), *kwargs).annotations
         except _REFUSALS as error:
             raise self._refusal(error, len(args)) from None
+
+        def value(name: str, written: T, annotation: Any) -> Any:
+            try:
+                return convert(written, annotation)
+            except _REFUSALS as error:
+                raise InvalidPayload(f"{self._job}: argument {name}: {error}") from None
+
         names = self._names(len(args))
         return (
-            tuple(self._read(names[place], text, annotations[place]) for place, text in enumerate(args)),
-            {name: self._read(name, text, annotations[name]) for name, text in kwargs.items()},
+            tuple(value(names[place], written, annotations[place]) for place, written in enumerate(args)),
+            {name: value(name, written, annotations[name]) for name, written in kwargs.items()},
         )
 
-    def _read(self, name: str, text: str, annotation: Any) -> Any:
-        as_text = functools.partial(msgspec.convert, text, annotation, strict=False, dec_hook=_from_plain)
-        as_json = functools.partial(msgspec.json.decode, text, type=annotation, dec_hook=_from_plain)
-        if annotation is bytes:
-            return text.encode(errors="surrogateescape")
-        first, second = (as_json, as_text) if annotation is Any else (as_text, as_json)
-        try:
-            return first()
-        except _REFUSALS as error:
-            try:
-                return second()
-            except _REFUSALS:
-                raise InvalidPayload(f"{self._job}: argument {name}: {error}") from None
+    def _secrets(self, count: int) -> tuple[int, ...]:
+        return tuple(place for place, name in self._names(count).items() if is_secret(name))
 
     def _names(self, count: int) -> dict[int, str]:
         """The parameter that each positional argument goes to."""
@@ -178,7 +180,7 @@ class Signature:
         annotations: dict[int | str, Any] = dict([*positional.items(), *named.items()])
         return _Shape(
             annotations,
-            tuple(place for place, name in names.items() if is_secret(name)),
+            self._secrets(count),
             _decoder(msgspec.defstruct("Arguments", [args, kwargs])).decode,
             _decoder(msgspec.defstruct("Positional", [args], forbid_unknown_fields=True)).decode,
             typed=any(annotation is not Any for annotation in annotations.values()),
@@ -210,6 +212,21 @@ class Signature:
         for place, name in self._names(count).items():
             text = text.replace(f"$.args[{place}]", name)
         return InvalidPayload(f"{self._job}({', '.join(self.parameters)}): {text}")
+
+
+def from_text(text: str, annotation: Any) -> Any:
+    """As the annotated type, or else as JSON. Without an annotation, JSON comes first."""
+    if annotation is bytes:
+        return text.encode(errors="surrogateescape")
+    as_text = functools.partial(msgspec.convert, text, annotation, strict=False, dec_hook=_from_plain)
+    as_json = functools.partial(msgspec.json.decode, text, type=annotation, dec_hook=_from_plain)
+    first, second = (as_json, as_text) if annotation is Any else (as_text, as_json)
+    try:
+        return first()
+    except _REFUSALS:
+        with contextlib.suppress(*_REFUSALS):
+            return second()
+        raise
 
 
 def encode_untyped(job: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

@@ -50,6 +50,15 @@ class Route(Struct, frozen=True):
     transaction: AfterCommit | ToOutbox | None = None
     """The application's transaction that the dispatch follows, if the options name one."""
 
+    def following(self, after_commit: Any, outbox: Any) -> "Route":
+        """With the transaction that one of these options names, if either is given."""
+        if after_commit is None and outbox is None:
+            return self
+        if after_commit is not None and outbox is not None:
+            raise ValueError("give `after_commit` or `outbox`, not both")
+        named = AfterCommit(Connection(after_commit)) if outbox is None else ToOutbox(Connection(outbox))
+        return structs.replace(self, transaction=named)
+
 
 class Call(Struct):
     """A job with checked arguments. Each dispatch of it stores a new job."""
@@ -57,6 +66,7 @@ class Call(Struct):
     route: Route
     body: str
     placed: tuple[Any, ...] = ()
+    """Its lane and unique key, from `Placement.fields`."""
 
     def record(self, client: Client) -> NewJob:
         route = self.route
@@ -70,7 +80,7 @@ class Call(Struct):
 
 class Sender(Generic[P]):
     def __init__(self, route: Route, signature: Signature | None) -> None:
-        self._route = route
+        self.route = route
         self._signature = signature
 
     def options(self, **options: Unpack[Options]) -> "Sender[P]":
@@ -89,12 +99,8 @@ class Sender(Generic[P]):
                 )
             to_seconds(max(0, at.timestamp() - time.time()))  # refuses what is over a century away
             changes["at"] = to_ms(max(0, at.timestamp()))
-        if "after_commit" in changes and "outbox" in changes:
-            raise ValueError("give `after_commit` or `outbox`, not both")
-        for option, form in (("after_commit", AfterCommit), ("outbox", ToOutbox)):
-            if option in changes:
-                changes["transaction"] = form(Connection(changes.pop(option)))
-        route, placement = self._route, self._route.placement
+        route = self.route.following(changes.pop("after_commit", None), changes.pop("outbox", None))
+        placement = route.placement
         if placement and placement.rules and changes.get("queue", route.queue) != route.queue:
             raise ConfigError(
                 f"{route.name} has limits, which belong to queue {route.queue!r}, so it can't go to another"
@@ -102,11 +108,11 @@ class Sender(Generic[P]):
         if "lane" in changes or "rate" in changes:
             placement = placement or Placement(route.name, self._signature)
             changes["placement"] = placement.changed(changes.pop("lane", None), changes.pop("rate", None))
-        return Sender(structs.replace(self._route, **changes), self._signature)
+        return Sender(structs.replace(route, **changes), self._signature)
 
     def bind(self, /, *args: P.args, **kwargs: P.kwargs) -> Call:
         """Check and encode the arguments, without storing anything."""
-        route, signature = self._route, self._signature
+        route, signature = self.route, self._signature
         body = signature.encode(args, kwargs) if signature else encode_untyped(route.name, args, kwargs)
         if (placement := route.placement) is None:
             return Call(route, body)
@@ -136,11 +142,16 @@ def ref(name: str, queue: str = "default", **options: Any) -> Sender[...]:
 
 def dispatch_many(calls: Iterable[Call]) -> list[str]:
     """Store many jobs in few transactions, and return their ids in order. See `Client.dispatch_many`."""
-    calls = iter(calls)
-    first = next(calls, None)
-    if first is None:
+    calls = map(checked_call, calls)
+    if (first := next(calls, None)) is None:
         return []
     return (first.route.client or default_client()).dispatch_many(itertools.chain([first], calls))
+
+
+def checked_call(call: Call) -> Call:
+    if not isinstance(call, Call):
+        raise TypeError(f"expected a job with its arguments, as in `job.bind(…)`, found {call!r:.100}")
+    return call
 
 
 def checked_name(name: str) -> str:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 CHUNK_JOBS = 1000
 CHUNK_BYTES = 4 * 2**20
-_REREAD_QUEUES = 10
+_REREAD_QUEUES_AFTER = 10
 
 
 class Client:
@@ -47,6 +47,7 @@ class Client:
         self.uses_outbox = settings.uses_outbox
         self._queues = settings.queues
         self._queues_read_at = None if store is None else 0.0
+        """None if the queues come from a file, and not from the store."""
 
     def dispatch(self, call: "Call") -> str:
         """Store one job, and return its id."""
@@ -114,7 +115,7 @@ class Client:
         wanted = {job.queue for job in jobs}
         read_at = self._queues_read_at
         if read_at is not None and (
-            time.monotonic() > read_at + _REREAD_QUEUES or wanted - self._queues.keys()
+            time.monotonic() > read_at + _REREAD_QUEUES_AFTER or wanted - self._queues.keys()
         ):
             published = self.store.cell(QUEUES_CELL) or "{}"
             self._queues = msgspec.json.decode(published, type=dict[str, QueueLimits])
@@ -165,9 +166,15 @@ def configure(
     name: str | None = None,
 ) -> Client:
     """Set the client that jobs use unless `options(client=…)` gives another."""
+    swap_default(client := Client(path, env=env, store=store, name=name))
+    return client
+
+
+def swap_default(client: Client | None) -> Client | None:
+    """Returns the one that it replaces."""
     global _default
-    _default = Client(path, env=env, store=store, name=name)
-    return _default
+    previous, _default = _default, client
+    return previous
 
 
 def default_client() -> Client:

@@ -40,6 +40,10 @@ class Held(Struct):
     uncommitted: int
 
 
+Follow = Callable[[Held], None]
+"""Has one transaction call `committed` with these dispatches, if it commits."""
+
+
 class AfterCommit(Struct, frozen=True):
     connection: Connection
 
@@ -90,18 +94,34 @@ def holder_for(client: "Client", route: "Route") -> Holder | None:
         return interceptors[-1]
     if isinstance(named, ToOutbox):
         return partial(_write, named.connection)
-    follows: list[Callable[[Held], None]] = []
+    follows: list[Follow] = []
     if framework:
         if named is None and client.uses_outbox and (connection := framework.outbox_connection()):
             return partial(_write, Connection(connection))
         follows += [partial(framework.follow, each) for each in framework.open_connections()]
-    if named and named.connection.library == "sqlalchemy":
+    follows += own_follows(named.connection if named and named.connection.is_session else None)
+    return partial(store_after, follows) if follows else None
+
+
+def own_follows(session: Connection | None) -> list[Follow]:
+    """For the transactions that no framework knows of: a SQLAlchemy session, and `jobd.transaction()`."""
+    follows: list[Follow] = []
+    if session:
         from jobd.client.sessions import follow
 
-        follows.append(partial(follow, named.connection))
+        follows.append(partial(follow, session))
     if block := _open_block():
         follows.append(block.held.append)
-    return partial(_hold, follows) if follows else None
+    return follows
+
+
+def store_after(follows: list[Follow], parcels: list[Parcel]) -> None:
+    """Once all these transactions have committed; with none, now."""
+    held = Held(parcels, len(follows))
+    for follow in follows:
+        follow(held)
+    if not follows:
+        _store(parcels)
 
 
 async def adispatch(call: "Call", default_client: Callable[[], "Client"]) -> str:
@@ -145,7 +165,7 @@ def committed(held: list[Held]) -> None:
     """One of the transactions around each of these has committed."""
     for each in held:
         each.uncommitted -= 1
-    release([parcel for each in held if not each.uncommitted for parcel in each.parcels])
+    _store([parcel for each in held if not each.uncommitted for parcel in each.parcels])
 
 
 def _open_block() -> _Block | None:
@@ -153,12 +173,6 @@ def _open_block() -> _Block | None:
     while block and block.is_over:  # a task can outlive the block that started it
         block = block.outer
     return block
-
-
-def _hold(follows: list[Callable[[Held], None]], parcels: list[Parcel]) -> None:
-    held = Held(parcels, len(follows))
-    for follow in follows:
-        follow(held)
 
 
 def _rows(parcels: list[Parcel]) -> list[tuple[str, str, str]]:
@@ -179,7 +193,7 @@ def _withdraw(block: _Block) -> None:
                 connection.execute(outbox.WITHDRAW, *(row[:2] for row in _rows(parcels)))
 
 
-def release(parcels: list[Parcel]) -> None:
+def _store(parcels: list[Parcel]) -> None:
     """The application has committed, so no limit refuses these, and any that can't be stored is logged."""
     import logging  # a tenth of the time that `import jobd` would take
 

@@ -13,7 +13,7 @@ from jobd.client.calls import Route, Sender, checked_name
 from jobd.client.placement import PLACEMENT_OPTIONS, Key, Placement
 from jobd.client.run import Run, running
 from jobd.core.catalog import GLOBAL_HOOK, HOOK_SUFFIX, JobSpec
-from jobd.core.errors import ConfigError
+from jobd.core.errors import ConfigError, JobdError
 from jobd.core.ids import new_id
 from jobd.core.text import one_line, suggest
 from jobd.core.units import Duration, to_seconds
@@ -70,7 +70,7 @@ class Job(Sender[P], Generic[P, R]):
         super().__init__(Route(spec.name, spec.queue or "default", placement=placement), self.signature)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        run = running.get(None) or Run(new_id(), self._route.queue, self.name, 1, b"{}")
+        run = running.get(None) or Run(new_id(), self.route.queue, self.name, 1, b"{}")
         token = running.set(run)
         try:
             result = self.function(*args, **kwargs)
@@ -115,6 +115,16 @@ def job(function: Callable[..., Any] | None = None, /, **options: Unpack[JobOpti
 def on_failure(hook: Hook) -> Hook:
     """Run `hook(failure)`, as a job of its own, when a job with no `failed` hook has failed for good."""
     return _register_hook(GLOBAL_HOOK, hook)
+
+
+def find_job(name: str, imports: Sequence[str]) -> Job[..., Any]:
+    """By a name that a person wrote. `imports` are the modules that were loaded, for the error."""
+    jobs = {known: job for known, job in registry.items() if not job.is_hook}
+    if name in jobs:
+        return jobs[name]
+    in_full = [known for known in jobs if known.endswith(f".{name}")]
+    hint = f" (did you mean {in_full[0]!r}?)" if in_full else suggest(name, jobs)
+    raise JobdError(f"expected a job in {', '.join(imports)}, found {name!r}{hint}")
 
 
 def _define(function: Callable[..., Any], options: dict[str, Any]) -> Job[..., Any]:

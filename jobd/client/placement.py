@@ -76,11 +76,8 @@ class Placement(Struct, frozen=True):
     @classmethod
     def of(cls, job: str, signature: Signature | None, options: dict[str, Any]) -> "Placement | None":
         """From a job's options. Raises ValueError."""
-        lane, unique, until = (
-            options.get("lane"),
-            options.get("unique", False),
-            options.get("unique_until", "ended"),
-        )
+        lane, unique = options.get("lane"), options.get("unique", False)
+        until = options.get("unique_until", "ended")
         ordered, most = options.get("ordered", False), options.get("max_running")
         if until not in ("ended", "started") or ("unique_until" in options and not unique):
             raise ValueError("unique_until: expected 'ended' or 'started', on a job that is unique")

@@ -30,7 +30,7 @@ def result(job_id: str, wait: Duration = 0, client: Client | None = None) -> Any
             return _value_of(json.decode(text, type=Result))
         jobs = [] if live else store.get([job_id])
         if jobs and jobs[0].state == "failed":
-            raise JobFailed(_failure_of(jobs[0]))
+            raise JobFailed(failure_of(jobs[0]))
         if not (live or jobs or may_come_later):
             raise NoResult(
                 f"job {job_id} has no result: it doesn't set keep_result, has expired, or was removed"
@@ -48,7 +48,7 @@ def _value_of(kept: Result) -> Any:
     return job.signature.decode_result(kept.value) if job else json.decode(kept.value)
 
 
-def _failure_of(job: Stored) -> Failure:
+def failure_of(job: Stored) -> Failure:
     last = history_of(job)[-1]
     about = (job.id, job.name, job.queue, last.reason, last.error, last.traceback, last.number)
     return Failure(*about, *masked(job.body, last.secrets))

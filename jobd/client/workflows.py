@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from jobd.client.calls import Call, Route, Sender
+from jobd.client.calls import Call, Route, checked_call
 from jobd.client.client import Client, default_client
 from jobd.core.errors import PayloadTooLarge
 from jobd.core.ids import new_id
@@ -33,7 +33,7 @@ class Chain:
             return []
         first = self.steps[0]
         route = first.route() if isinstance(first, Batch) else first.route
-        route = Sender(route, None).options(after_commit=after_commit, outbox=outbox)._route
+        route = route.following(after_commit, outbox)
         target = _Target(route.client or default_client(), route.transaction)
         if not isinstance(first, Batch):
             steps = self.plan(target)
@@ -93,7 +93,7 @@ class Batch:
             step for chain in self._callbacks.values() for step in chain.steps if isinstance(step, Call)
         )
         first = first or next(others, None)
-        return _checked(first).route if first else Route("", "")
+        return checked_call(first).route if first else Route("", "")
 
     def plan(self, target: _Target) -> BatchPlan:
         batch_id = new_id()
@@ -120,7 +120,7 @@ Work = Call | Chain | Batch
 def chain(*steps: Work) -> Chain:
     """Jobs and batches that run one after another, each once the last has succeeded."""
     parts = [
-        step.steps if isinstance(step, Chain) else [step if isinstance(step, Batch) else _checked(step)]
+        step.steps if isinstance(step, Chain) else [step if isinstance(step, Batch) else checked_call(step)]
         for step in steps
     ]
     return Chain([step for part in parts for step in part])
@@ -148,15 +148,9 @@ def batch(
     return Batch(jobs, callbacks, allow_failures, unique, name)
 
 
-def _checked(call: Call) -> Call:
-    if not isinstance(call, Call):
-        raise TypeError(f"expected a job with its arguments, as in `job.bind(…)`, found {call!r:.100}")
-    return call
-
-
 def _record(call: Call, target: _Target, job_id: str) -> NewJob:
     """Without its unique key: a workflow would wait for ever for a job that was dropped as a twin."""
-    if _checked(call).route.transaction not in (None, target.transaction):
+    if checked_call(call).route.transaction not in (None, target.transaction):
         raise ValueError(
             f"{call.route.name} follows another transaction than its workflow does. "
             "Give `after_commit` or `outbox` to the workflow's `dispatch()`"

@@ -44,7 +44,7 @@ class Wanted:
             job = sender.bind(*args, **kwargs) if args or kwargs else sender
         elif args or kwargs:
             raise TypeError("give the arguments to `bind` or to the assertion, not to both")
-        self.name: str = job.route.name if isinstance(job, Call) else job._route.name
+        self.name: str = job.route.name
         self._body = job.body.encode() if isinstance(job, Call) else None
         self._queue = queue
 

@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from typing import Any, ParamSpec, Self
 
 from jobd import config
-from jobd.client import client as clients
 from jobd.client.calls import Sender
+from jobd.client.client import swap_default
 from jobd.client.holding import interceptors
-from jobd.client.results import result
+from jobd.client.results import failure_of
 from jobd.core.errors import JobdError, JobFailed
 from jobd.core.ids import new_id
 from jobd.core.records import Claimed, Failure
 from jobd.core.retry import Setback
 from jobd.core.units import Duration, to_ms, to_seconds
-from jobd.store.contract import Selection
+from jobd.ops.jobs import every_job
 from jobd.testing.dispatched import Dispatched, Wanted
 from jobd.testing.inline import InlineWorker
 from jobd.testing.memory import MemoryStore
@@ -39,14 +39,14 @@ class Fake:
         self._entered = False
 
     def __enter__(self) -> Self:
-        self._outer_client, clients._default = clients._default, self.client
+        self._outer_client = swap_default(self.client)
         interceptors.append(self.client.intercept)
         self._entered = True
         return self
 
     def __exit__(self, *_: object) -> None:
         interceptors.remove(self.client.intercept)
-        clients._default = self._outer_client
+        swap_default(self._outer_client)
         self._worker.close()
         self.client.settle()
 
@@ -64,13 +64,7 @@ class Fake:
     @property
     def failed(self) -> list[Failure]:
         """The jobs that have failed for good, oldest first."""
-        failures: list[Failure] = []
-        for job in self._store.walk("failed", Selection()):
-            try:
-                result(job.id, client=self.client)
-            except JobFailed as error:
-                failures.append(error.failure)
-        return failures[::-1]
+        return [failure_of(job) for job in every_job(self._store, "failed")][::-1]
 
     def assert_dispatched(
         self, job: Any, /, *args: Any, queue: str | None = None, **kwargs: Any

@@ -1,7 +1,7 @@
 """When a dispatch in a test counts: once the transactions around it, but for the test's own, end well."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from jobd.client import holding
 from jobd.client.calls import Route
 from jobd.client.client import chunks
 from jobd.client.connections import Connection
-from jobd.client.holding import Held, Holder, Parcel
+from jobd.client.holding import Follow, Held, Holder, Parcel
 from jobd.client.starting import start_workflow
 from jobd.core.records import NewJob
 from jobd.core.settings import Settings
@@ -45,16 +45,7 @@ class FakeClient(MemoryClient):
     def intercept(self, parcels: list[Parcel], session: Connection | None = None) -> None:
         """Takes what any client is given."""
         self.settle()
-        own = [Parcel(self, parcel.steps) for parcel in parcels]
-        follows = self._follows()
-        if session:
-            from jobd.client.sessions import follow
-
-            follows.append(partial(follow, session))
-        if follows:
-            holding._hold(follows, own)
-        else:
-            holding.release(own)
+        holding.store_after(self._follows(session), [Parcel(self, parcel.steps) for parcel in parcels])
 
     def settle(self) -> None:
         with self._mutex:
@@ -74,14 +65,12 @@ class FakeClient(MemoryClient):
         self.settle()
         return self._push(jobs)
 
-    def _follows(self) -> list[Callable[[Held], None]]:
-        follows: list[Callable[[Held], None]] = []
+    def _follows(self, session: Connection | None = None) -> list[Follow]:
+        follows: list[Follow] = []
         for connection in holding.framework.open_connections() if holding.framework else ():
             if atomics := [each for each in connection.atomic_blocks if not each._from_testcase]:
                 follows.append(partial(self._follow_atomic, connection, atomics[0]))
-        if block := holding._open_block():
-            follows.append(block.held.append)
-        return follows
+        return follows + holding.own_follows(session)
 
     def _follow_atomic(self, connection: Any, outermost: Any, held: Held) -> None:
         with self._mutex:
