@@ -6,6 +6,7 @@ from typer import Argument, BadParameter, Option
 
 from jobd.cli import output
 from jobd.cli.command import AsJson
+from jobd.cli.listing import PageLimit, print_footer
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.text import printable
@@ -18,7 +19,7 @@ _COLUMNS = ("id", "name", "state", "total", "pending", "succeeded", "failed", "c
 def batches(
     target: Target,
     id: Annotated[str, Argument(metavar="[ID]", help="A batch's id, or its start.", show_default=False)] = "",
-    limit: Annotated[int, Option(min=1, max=PAGE, metavar="N", help="How many to show.")] = 20,
+    limit: PageLimit = 20,
     cancel: Annotated[bool, Option("--cancel", help="Delete the batch's waiting members.")] = False,
     json: AsJson = False,
 ) -> None:
@@ -34,6 +35,4 @@ def batches(
         output.table(headings, ([batch[column] for column in _COLUMNS] for batch in found))
     if cancel:
         return output.say(f"Cancelled in {operator.store_label}. Members that are running will finish.")
-    more = " A higher --limit may show more." if len(found) == limit < PAGE else ""
-    count = "1 batch" if len(found) == 1 else f"{len(found)} batches"
-    output.say(f"{count} listed from {operator.store_label}.{more}", "dim")
+    print_footer(operator, len(found), "batch", may_have_more=len(found) == limit < PAGE)

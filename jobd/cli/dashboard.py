@@ -22,13 +22,15 @@ def dashboard(
     if tls_key and not tls_cert:
         raise BadParameter("--tls-key needs --tls-cert")
     try:
+        from jobd.dashboard import create_app
         from jobd.dashboard.server import Server
     except ImportError as error:
         raise ConfigError(
             f"the dashboard needs libraries that can't be imported ({error}). "
             "Run `pip install starlette uvicorn jinja2`, or install jobd with its `dashboard` extra"
         ) from None
-    server = Server(target.config_path, target.env, host, port, prefix, read_only, tls_cert, tls_key)
+    app = create_app(target.config_path, env=target.env, read_only=read_only, prefix=prefix)
+    server = Server(app, host, port, tls_cert, tls_key)
     if server.is_exposed:
         output.note(f"{host} is open to other hosts without TLS, so the token can be read on the network")
     output.say(f"Dashboard: {server.url}")

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from jobd.cli import output
 from jobd.cli.command import AsJson
 from jobd.cli.filters import Lane
+from jobd.cli.listing import PageLimit, print_footer
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.text import printable
@@ -18,7 +19,7 @@ def lanes(
     target: Target,
     queue: Annotated[str, Argument(metavar="QUEUE", help="The queue whose lanes to show.")],
     lane: Lane = None,
-    limit: Annotated[int, Option(min=1, max=PAGE, metavar="N", help="How many to show.")] = 20,
+    limit: PageLimit = 20,
     json: AsJson = False,
 ) -> None:
     """Show a queue's busiest lanes, and what holds each back."""
@@ -28,8 +29,7 @@ def lanes(
         return output.as_json_array(found)
     if found:
         output.table(["LANE", "TEMPLATE", "BACKLOG", "RUNNING", "LIMITS", "HELD BY"], map(_row, found))
-    more = " A higher --limit may show more." if len(found) == limit < PAGE else ""
-    output.say(f"{output.counted(len(found), 'lane')} listed from {operator.store_label}.{more}", "dim")
+    print_footer(operator, len(found), "lane", may_have_more=len(found) == limit < PAGE)
 
 
 def _row(lane: dict[str, Any]) -> list[object]:

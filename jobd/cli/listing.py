@@ -9,19 +9,21 @@ from typer import Option
 from jobd.cli import output
 from jobd.cli.operator import Operator
 from jobd.ops.jobs import List, Phase
+from jobd.ops.requests import PAGE
 from jobd.store.contract import Selection
 
 SCREENFUL = 50
-_PAGE = 200
+_AT_A_TIME = 200
 
 Limit = Annotated[int | None, Option(min=1, metavar="N", help=f"Default: {SCREENFUL}, or all with --json.")]
+PageLimit = Annotated[int, Option(min=1, max=PAGE, metavar="N", help="How many to show.")]
 
 
 def listed(
     operator: Operator, states: Sequence[Phase], selection: Selection, search: str | None = None
 ) -> Iterator[dict[str, Any]]:
     for state in states:
-        for page in operator.pages(List(state, selection, limit=_PAGE, search=search)):
+        for page in operator.pages(List(state, selection, limit=_AT_A_TIME, search=search)):
             yield from page["jobs"]
 
 
@@ -43,9 +45,13 @@ def print_listing(
         return output.as_json_array(islice(items, limit))
     limit, shown = limit or SCREENFUL, 0
     items = islice(items, limit)
-    while batch := list(islice(items, _PAGE)):
-        keys = [key for key in columns if any(key in item for item in batch)]
-        output.table([key.upper() for key in keys], ([field(item, key) for key in keys] for item in batch))
-        shown += len(batch)
-    more = " A higher --limit may show more." if shown == limit else ""
+    while part := list(islice(items, _AT_A_TIME)):
+        keys = [key for key in columns if any(key in item for item in part)]
+        output.table([key.upper() for key in keys], ([field(item, key) for key in keys] for item in part))
+        shown += len(part)
+    print_footer(operator, shown, noun, may_have_more=shown == limit)
+
+
+def print_footer(operator: Operator, shown: int, noun: str, may_have_more: bool = False) -> None:
+    more = " A higher --limit may show more." if may_have_more else ""
     output.say(f"{output.counted(shown, noun)} listed from {operator.store_label}.{more}", "dim")

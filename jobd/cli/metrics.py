@@ -12,12 +12,11 @@ from jobd.cli.filters import Queue
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.units import show_seconds
-from jobd.ops.metrics import LONGEST_WINDOW, Metrics
+from jobd.ops.metrics import LONGEST_WINDOW, OUTCOMES, Metrics
 from jobd.ops.prometheus import Prometheus
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 15
-_COUNTS = ("succeeded", "retried", "failed")
 
 
 def metrics(
@@ -75,12 +74,12 @@ def _print_tables(report: dict[str, Any]) -> None:
     output.say()
     if jobs:
         output.table(
-            ["JOB", "QUEUE", *map(str.upper, _COUNTS), "RUN P50", "P95", "P99"],
+            ["JOB", "QUEUE", *map(str.upper, OUTCOMES), "RUN P50", "P95", "P99"],
             [
                 [
                     job["job"],
                     job["queue"],
-                    *(f"{job[count]:,}" for count in _COUNTS),
+                    *(f"{job[count]:,}" for count in OUTCOMES),
                     *map(_time, job["run"].values()),
                 ]
                 for job in jobs

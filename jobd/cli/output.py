@@ -91,7 +91,8 @@ def progress(label: str, total: Callable[[], int | None]) -> Iterator[Callable[[
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
 
 
 def age(seconds: float | None) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from jobd.cli import output
 from jobd.cli.command import AsJson
+from jobd.cli.listing import print_footer
 from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.units import show_seconds
@@ -19,10 +20,9 @@ def schedule(target: Target, json: AsJson = False) -> None:
         return output.as_json_array(found)
     if found:
         output.table(["NAME", "JOB", "WHEN", "LAST RUN", "NEXT RUN"], map(_row, found))
-    hint = "" if found else " An entry shows once a daemon has started or reloaded with it."
-    output.say(
-        f"{output.counted(len(found), 'scheduled job')} listed from {operator.store_label}.{hint}", "dim"
-    )
+    print_footer(operator, len(found), "scheduled job")
+    if not found:
+        output.say("An entry shows once a daemon has started or reloaded with it.", "dim")
 
 
 def _row(entry: dict[str, Any]) -> list[object]:

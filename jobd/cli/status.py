@@ -13,10 +13,9 @@ from jobd.cli.target import Target
 from jobd.core.errors import EXIT_FAILED, EXIT_UNAVAILABLE, NoDaemon
 from jobd.ops.fleet import Fleet, Inspect
 from jobd.ops.outbox import Outboxes
-from jobd.ops.queues import Queues
+from jobd.ops.queues import COUNTS, Queues
 from jobd.ops.requests import Health, Status, StoreRequest
 
-_COUNTS = ("ready", "delayed", "running", "failed")
 _STALE_AFTER = 2
 _WAIT_FOR_STORE = 2
 _WATCH_EVERY = 1
@@ -133,9 +132,9 @@ def _print_status(report: dict[str, Any]) -> None:
     if queues := report["queues"]:
         output.say()
         output.table(
-            ["QUEUE", *map(str.upper, _COUNTS), "OLDEST", ""],
+            ["QUEUE", *map(str.upper, COUNTS), "OLDEST", ""],
             [
-                [name, *(queue[key] for key in _COUNTS), output.age(queue["oldest_age"]), _remark(queue)]
+                [name, *(queue[key] for key in COUNTS), output.age(queue["oldest_age"]), _remark(queue)]
                 for name, queue in queues.items()
             ],
         )
@@ -170,9 +169,14 @@ def _print_status(report: dict[str, Any]) -> None:
 
 
 def _outbox(outbox: dict[str, Any]) -> list[object]:
-    backlog, set_aside = ("-" if outbox[key] is None else outbox[key] for key in ("backlog", "set_aside"))
     seen = f"{output.age(outbox['seen_ago'])} ago"
-    return [outbox["database"], backlog, output.age(outbox["oldest_age"]), set_aside, seen]
+    return [
+        outbox["database"],
+        outbox["backlog"],
+        output.age(outbox["oldest_age"]),
+        outbox["set_aside"],
+        seen,
+    ]
 
 
 def _member(daemon: dict[str, Any]) -> list[object]:

@@ -8,9 +8,9 @@ Values = Sequence[float | None]
 _ROUND_SECONDS = (60, 120, 240, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400)
 
 
-def ceiling(serieses: Sequence[Values], unit: str = "count") -> float:
+def ceiling(all_series: Sequence[Values], unit: str = "count") -> float:
     """A round top for the axis, whose half is round too."""
-    most = max((value or 0 for values in serieses for value in values), default=0)
+    most = max((value or 0 for values in all_series for value in values), default=0)
     if unit == "duration" and 40 < most <= _ROUND_SECONDS[-1]:
         return next(top for top in _ROUND_SECONDS if top >= most)
     most = max(most, 0.002 if unit == "duration" else 2)
@@ -31,19 +31,19 @@ def line(values: Values, top: float) -> str:
     return "".join(path)
 
 
-def stacked(serieses: Sequence[Sequence[float]]) -> list[float]:
-    return [sum(column) for column in zip(*serieses, strict=True)]
+def stacked(all_series: Sequence[Sequence[float]]) -> list[float]:
+    return [sum(column) for column in zip(*all_series, strict=True)]
 
 
-def bars(serieses: Sequence[Sequence[float]], top: float) -> list[str]:
+def bars(all_series: Sequence[Sequence[float]], top: float) -> list[str]:
     """A path for each series, standing on those before it."""
-    width = 100 / len(serieses[0])
+    width = 100 / len(all_series[0])
     return [
         "".join(
             f"M{(at + 0.15) * width:.2f} {100 - reach / top * 100:.2f}"
             f"h{width * 0.7:.2f}v{value / top * 100:.2f}h-{width * 0.7:.2f}z"
-            for at, (value, reach) in enumerate(zip(values, stacked(serieses[: level + 1]), strict=True))
+            for at, (value, reach) in enumerate(zip(values, stacked(all_series[: level + 1]), strict=True))
             if value
         )
-        for level, values in enumerate(serieses)
+        for level, values in enumerate(all_series)
     ]

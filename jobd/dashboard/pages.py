@@ -12,9 +12,9 @@ from jobd.ops.completed import Completed
 from jobd.ops.fleet import Fleet
 from jobd.ops.jobs import Groups, List, Phase, Show
 from jobd.ops.lanes import Lanes
-from jobd.ops.metrics import Metrics
+from jobd.ops.metrics import OUTCOMES, Metrics
 from jobd.ops.outbox import Outboxes
-from jobd.ops.queues import Queues, checked_queue
+from jobd.ops.queues import COUNTS, Queues, checked_queue
 from jobd.ops.requests import PAGE
 from jobd.ops.schedule import Schedule
 
@@ -25,10 +25,7 @@ _SEARCH_STEP = 200
 
 def _view(visit: Visit, template: str, **values: Any) -> View:
     queues = visit.ask(Queues())
-    totals = {
-        count: sum(queue[count] for queue in queues.values())
-        for count in ("ready", "delayed", "running", "failed")
-    }
+    totals = {count: sum(queue[count] for queue in queues.values()) for count in COUNTS}
     return View(
         template, {"queues": queues, "totals": totals, "now": visit.store.now(), "rows": ROWS} | values
     )
@@ -41,7 +38,7 @@ def _figures(visit: Visit, queue: str | None = None) -> dict[str, Any]:
     by_queue = [each["series"] for each in metrics["queues"].values()]
     series = {
         count: [sum(each[count][at] for each in by_queue) for at in range(len(metrics["times"]))]
-        for count in ("succeeded", "retried", "failed")
+        for count in OUTCOMES
     }
     errors: dict[str, int] = {}
     for each in metrics["queues"].values():
@@ -100,8 +97,7 @@ def _batches(visit: Visit) -> View:
 
 def _paged(visit: Visit, newest: Callable[[int], list[Any]]) -> tuple[list[Any], str | None]:
     """For short lists, which are read from their start."""
-    text = visit.text("cursor") or ""
-    skipped = min(int(text), PAGE) if text.isascii() and text.isdigit() and len(text) < 9 else 0
+    skipped = visit.number("cursor")
     rows = newest(min(skipped + ROWS + 1, PAGE))[skipped:]
     return rows[:ROWS], str(skipped + ROWS) if len(rows) > ROWS else None
 

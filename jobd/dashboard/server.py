@@ -6,7 +6,7 @@ import socket
 import uvicorn
 
 from jobd.core.errors import ConfigError, JobdError
-from jobd.dashboard.app import create_app
+from jobd.dashboard.app import Dashboard
 from jobd.dashboard.visit import link
 
 
@@ -14,17 +14,8 @@ class Server:
     """Listens from the moment it is made, so that its link works as soon as it is printed."""
 
     def __init__(
-        self,
-        config_path: str,
-        env: str | None,
-        host: str,
-        port: int,
-        prefix: str,
-        read_only: bool,
-        tls_cert: str | None,
-        tls_key: str | None,
+        self, app: Dashboard, host: str, port: int, tls_cert: str | None, tls_key: str | None
     ) -> None:
-        app = create_app(config_path, env=env, read_only=read_only, prefix=prefix)
         self._config = uvicorn.Config(
             app,
             ssl_certfile=tls_cert,
