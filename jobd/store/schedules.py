@@ -10,7 +10,7 @@ from jobd.core.records import NewJob, to_json
 from jobd.core.schedule import EntryState, next_tick, owed_tick
 from jobd.core.settings import ScheduleEntry, Settings
 from jobd.core.workflows import with_field
-from jobd.store.contract import Cell, Change, Conflict, Store
+from jobd.store.contract import Cell, Conflict, Store
 
 _PREFIX = "schedule/"
 _KEEP_REMOVED = 86_400_000
@@ -61,16 +61,23 @@ class Timekeeper:
             return
         since = old.since if old and is_known else now
         new = EntryState(template.name, entry.timing, entry.catch_up, environment, entry.fingerprint, since)
-        jobs = []
         if tick is not None:
-            new.last_tick, new.last_id = tick, new_id()
-            jobs = [with_field(structs.replace(template, id=new.last_id), "tick", tick)]
-        elif old:
+            self._on_fired(name, self._store_tick(name, template, structs.replace(new, last_tick=tick), text))
+            return
+        if old:
             new.last_tick, new.last_id = old.last_tick, old.last_id
-        cell = Cell(_PREFIX + name, to_json(new), expected=text or "")
-        self._store.exchange(Change(jobs=jobs, cells=[cell]), durable=True)
-        if jobs:
-            self._on_fired(name, new)
+        self._store.write(Cell(_PREFIX + name, to_json(new), expected=text or ""))
+
+    def _store_tick(self, name: str, template: NewJob, state: EntryState, before: str | None) -> EntryState:
+        """As with any dispatch, a unique job that is dropped goes by its twin's id."""
+        job = with_field(structs.replace(template, id=new_id()), "tick", state.last_tick)
+        state.last_id = job.id
+        cell = Cell(_PREFIX + name, to_json(state), expected=before or "")
+        state.last_id = self._store.push([job], {}, [cell]).get(job.unique_key or "", job.id)
+        if state.last_id != job.id:
+            with contextlib.suppress(Conflict):  # another daemon has moved the entry on
+                self._store.write(Cell(cell.name, to_json(state), expected=cell.value))
+        return state
 
     def _take_up(self, settings: Settings) -> None:
         """Forget the entries that this environment no longer has, so that one put back is new."""
