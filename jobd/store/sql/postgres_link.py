@@ -92,17 +92,16 @@ class Link:
             self.close()
             raise
         if failure:
-            if (
-                failure.sqlstate != "JD001"
-            ):  # not a guard of ours; a failover may have made this server a standby
-                self.close()
+            if failure.sqlstate != "JD001":  # not a guard of ours
+                self.close()  # a failover may have made this server a standby
             raise failure
         return results
 
     def notifications(self, timeout: float) -> set[str]:
-        if self._ready(select.POLLIN, timeout):
+        """Those that came along with an answer have already left the socket."""
+        if not (words := self._notified()) and self._ready(select.POLLIN, timeout):
             self._pq.consume_input()
-        return {word for each in iter(self._pq.notifies, None) for word in each.extra.decode().split()}
+        return words or self._notified()
 
     def is_direct(self, deadline: float) -> bool:
         """A pooler makes up the process id that it tells its clients."""
@@ -114,6 +113,9 @@ class Link:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _notified(self) -> set[str]:
+        return {word for each in iter(self._pq.notifies, None) for word in each.extra.decode().split()}
 
     def _ready(self, events: int, timeout: float) -> bool:
         poll = select.poll()
