@@ -13,7 +13,7 @@ def read_vitals(server: Server) -> Vitals:
     facts: dict[str, str] = {}
     with contextlib.suppress(StoreUnavailable):  # hosts and ACLs hide these commands
         facts |= dict(line.partition(":")[::2] for line in server.call("INFO").decode().splitlines())
-        for setting in ("appendfsync", "save"):
+        for setting in ("appendfsync", "no-appendfsync-on-rewrite", "save"):
             for value in server.call("CONFIG", "GET", setting)[1:]:
                 facts[setting] = value.decode()
     server.call("PING")  # a command that is hidden, then, and not a server that has gone
@@ -39,6 +39,11 @@ def _on_restart(facts: dict[str, str]) -> str | None:
         lost = "every job" if facts.get("save") == "" else "every job since its last snapshot"
         return f"if Redis crashes it loses {lost}; {remedy}"
     sync = facts.get("appendfsync")
+    if sync != "no" and facts.get("no-appendfsync-on-rewrite") == "yes":
+        return (
+            "if Redis's machine loses power during a snapshot or rewrite it can lose about 30 s of jobs; "
+            "set `no-appendfsync-on-rewrite no`"
+        )
     if sync == "always":
         return None
     span = {"everysec": "the last second or two of", "no": "about 30 s of"}.get(sync or "")
