@@ -15,7 +15,9 @@ from jobd.store.contract import Selection
 SCREENFUL = 50
 _AT_A_TIME = 200
 
-Limit = Annotated[int | None, Option(min=1, metavar="N", help=f"Default: {SCREENFUL}, or all with --json.")]
+Limit = Annotated[
+    int | None, Option(min=1, max=10**9, metavar="N", help=f"Default: {SCREENFUL}, or all with --json.")
+]
 PageLimit = Annotated[int, Option(min=1, max=PAGE, metavar="N", help="How many to show.")]
 
 

@@ -123,7 +123,7 @@ class Client:
         for queue in wanted:
             if queue not in self._queues:
                 raise UnknownQueue(
-                    f"there is no queue {queue!r}{suggest(queue, self._queues)}. "
+                    f"there is no queue {queue!r}{suggest(str(queue), self._queues)}. "
                     "Name it under `queues` or in a supervisor"
                 )
         return self._queues

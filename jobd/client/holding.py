@@ -1,7 +1,7 @@
 """Holding dispatches back until a transaction commits."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
@@ -74,11 +74,26 @@ class Framework(Protocol):
     async def on_its_thread(self, dispatch: Callable[[], str]) -> str: ...
 
 
-class _Block(Struct):
-    outer: "_Block | None"
-    held: list[Held] = []
-    written: list[tuple[Connection, list[Parcel]]] = []
-    is_over: bool = False
+class _Block:
+    """Not from `contextmanager`, whose decorator form would end the block before an `async def` has begun."""
+
+    def __enter__(self) -> None:
+        self.outer = _open_block()
+        self.held: list[Held] = []
+        self.written: list[tuple[Connection, list[Parcel]]] = []
+        self.is_over = False
+        self._token = _block.set(self)
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self.is_over = True
+        _block.reset(self._token)
+        if error:
+            _withdraw(self)
+        elif outer := _open_block():
+            outer.held += self.held
+            outer.written += self.written
+        else:
+            committed(self.held)
 
 
 framework: Framework | None = None
@@ -141,24 +156,9 @@ async def adispatch(call: "Call", default_client: Callable[[], "Client"]) -> str
     return parcel.steps[0].id
 
 
-@contextlib.contextmanager
-def transaction() -> Iterator[None]:
-    """Hold this block's dispatches, and store them together if it ends without an exception."""
-    block = _Block(_open_block())
-    token = _block.set(block)
-    try:
-        yield
-    except BaseException:
-        _withdraw(block)
-        raise
-    finally:
-        block.is_over = True
-        _block.reset(token)
-    if outer := _open_block():
-        outer.held += block.held
-        outer.written += block.written
-    else:
-        committed(block.held)
+def transaction() -> contextlib.AbstractContextManager[None, None]:
+    """Hold a `with` block's dispatches, and store them together if it ends without an exception."""
+    return _Block()
 
 
 def committed(held: list[Held]) -> None:

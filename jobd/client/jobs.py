@@ -62,7 +62,7 @@ class Job(Sender[P], Generic[P, R]):
         self.signature = Signature(spec.name, function, skip=int(self.is_hook))
         try:
             placement = Placement.of(spec.name, self.signature, options)
-        except (ValueError, msgspec.ValidationError) as error:
+        except ValueError as error:
             raise ConfigError(f"{spec.source}: {error}") from None
         if placement:
             spec = msgspec.structs.replace(spec, lane_family=placement.family, rules=placement.rules)

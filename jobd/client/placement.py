@@ -34,11 +34,9 @@ class Template:
             module, name = getattr(key, "__module__", "builtins"), getattr(key, "__qualname__", "<>")
             self.text = f"{job}:{module}" if "<" in name else f"{module}.{name}"
             return
-        fields = [
-            field
-            for _, field, _, _ in string.Formatter().parse(msgspec.convert(key, str))
-            if field is not None
-        ]
+        if not isinstance(key, str):
+            raise ValueError(f"expected a string or a function for a lane, key or tag, found {key!r:.100}")
+        fields = [field for _, field, _, _ in string.Formatter().parse(key) if field is not None]
         self.text = key if fields else ""
         self._secret = any(map(is_secret, fields))
         known = list(signature.parameters) if signature else []

@@ -1,4 +1,4 @@
-"""Every id that a dispatch or a tick gives names a stored job, and no job is dropped without a word."""
+"""Dispatches that could go wrong without a word: twins, stray values and long backlogs."""
 
 import pytest
 
@@ -34,3 +34,18 @@ def test_dispatch_many_refuses_what_is_not_a_bound_job(fake_jobs, stray, place):
 def test_every_job_goes_past_a_pages_count_and_bytes(local_app, count, size):
     ids = local_app.dispatch_each("work", ["x" * size] * count)
     assert [job.id for job in every_job(local_app.client.store, "waiting")] == ids
+
+
+def test_a_transaction_is_no_decorator_since_it_could_not_hold_an_async_functions_dispatches():
+    async def view(): ...
+
+    with pytest.raises(TypeError):
+        jobd.transaction()(view)
+
+
+def test_a_queue_lane_or_limit_of_the_wrong_kind_is_named(local_app):
+    with pytest.raises(jobd.UnknownQueue, match="no queue None"):
+        local_app.dispatch("work", options={"queue": None})
+    with pytest.raises(ValueError, match=r"for a lane.*found 42"):
+        jobd.ref("jobs.work").options(lane=42)
+    assert "--limit" in local_app.run("jobs", "--limit", "9" * 20, code=2).stderr
