@@ -6,6 +6,8 @@ from tests.harness import App
 from tests.servers import Postgres, Redis
 
 STORES = ["sqlite", "redis", "postgres"]
+on_one_store = pytest.mark.parametrize("store_keys", ["sqlite"], indirect=True)
+"""For a test in which the store plays no part, though its fixtures are built on `app`."""
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +32,12 @@ def fresh_store(request, kind, folder):
 @pytest.fixture(params=STORES)
 def store_keys(request, tmp_path):
     return fresh_store(request, request.param, tmp_path)
+
+
+@pytest.fixture(scope="module", params=STORES)
+def shared_store_keys(request, tmp_path_factory):
+    """For a module's tests to share."""
+    return fresh_store(request, request.param, tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +15,7 @@ import psutil
 import yaml
 
 import jobd
+from jobd.daemon.options import RunOptions
 from jobd.ops.jobs import Show
 from jobd.ops.protocol import SOCKET_NAME, short_address
 
@@ -40,10 +40,11 @@ def wait_for(gate):
 
 def until(condition, timeout=30):
     """Wait for a true value, and return it."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still {value!r} after {timeout} s"
+        time.sleep(min(0.01 + waited / 10, 0.05))
     return value
 
 
@@ -59,14 +60,14 @@ def _whole_lines(path):
 
 
 class Daemon:
-    """`jobd run`, logging JSON to a file."""
+    """A daemon that logs JSON to a file."""
 
-    def __init__(self, app, arguments, env, log_path, **popen):
+    def __init__(self, app, command, env, log_path, **popen):
         self.app = app
         self.log_path = log_path
         with open(log_path, "w") as log:
             self.process = subprocess.Popen(
-                [*JOBD, "run", "--log-format", "json", *arguments],
+                command,
                 **{"cwd": app.root, "env": env, "stdout": log, "stderr": log, "start_new_session": True}
                 | popen,
             )
@@ -109,16 +110,17 @@ class App:
         self.state_dir = root / ".jobd"
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("JOBD_")}
         self.env |= {"PWD": str(root), "COLUMNS": "200"}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile jobd anew
         self.daemons = []
         self._client = None
         self.configure()
 
     def write_jobs(self, source, name="jobs.py"):
         """The source can use `note`, `wait_for` and the prelude's imports."""
-        shutil.rmtree(self.root / "__pycache__", ignore_errors=True)  # it tells versions apart by the second
-        (self.root / name).write_text(
-            f"NOTES = {str(self.root / 'notes')!r}{PRELUDE}{textwrap.dedent(source)}"
-        )
+        path, draft = self.root / name, self.root / "draft"
+        path.with_name("__pycache__").touch()  # keeps out bytecode, which tells versions apart by the second
+        draft.write_text(f"NOTES = {str(self.root / 'notes')!r}{PRELUDE}{textwrap.dedent(source)}")
+        draft.replace(path)  # a booting worker never meets half a file
 
     def configure(self, main=None, **keys):
         """`main` holds the keys of the one default supervisor; `keys` are top-level ones."""
@@ -143,9 +145,15 @@ class App:
     def dispatch_each(self, function, values, **options):
         return self.client.dispatch_many(self.call(function, value, options=options) for value in values)
 
-    def spawn(self, *arguments, env=None, **popen):
+    def spawn(self, *arguments, launcher=None, env=None, **popen):
+        """`launcher` stands for `jobd`. With neither it nor arguments, this starts what `jobd run` execs."""
+        if arguments or launcher:
+            command = [*(launcher or JOBD), "run", "--log-format", "json", *arguments]
+        else:
+            options = RunOptions(str(self.config_path), str(self.root), log_format="json")
+            command = [sys.executable, "-P", "-m", "jobd.daemon", msgspec.json.encode(options)]
         log_path = self.root / f"daemon-{len(self.daemons)}.log"
-        self.daemons.append(Daemon(self, arguments, self.env | (env or {}), log_path, **popen))
+        self.daemons.append(Daemon(self, command, self.env | (env or {}), log_path, **popen))
         return self.daemons[-1]
 
     def start(self, *arguments, **options):
@@ -232,7 +240,7 @@ class App:
 
 @contextlib.contextmanager
 def running_app(tmp_path_factory, source, main=None, **keys):
-    """An application on the default store with its daemon up, for a module's tests to share."""
+    """An application with its daemon up, for a module's tests to share."""
     with contextlib.closing(App(tmp_path_factory.mktemp("app"), {})) as app:
         app.write_jobs(source)
         app.configure(main, **keys)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from jobd.ops.protocol import MAX_REQUEST, SOCKET_NAME
-from tests.harness import App, until
+from tests.harness import JOBD, App, until
 
 JOBS = """
 @jobd.job
@@ -129,7 +129,7 @@ def run_as(app, user, *arguments):
 
 
 def test_a_member_of_the_group_can_dispatch_and_operate(group_app):
-    daemon = group_app.start(umask=0o077)
+    daemon = group_app.start(launcher=JOBD, umask=0o077)
     for words in ("dispatch jobs.record 1", "status", "terminate --wait", "dispatch jobs.record 2", "failed"):
         done = run_as(group_app, MEMBER, *words.split())
         assert done.returncode == 0, done.stderr
@@ -140,7 +140,7 @@ def test_a_member_of_the_group_can_dispatch_and_operate(group_app):
 
 
 def test_a_user_outside_the_group_can_do_neither(group_app):
-    daemon = group_app.start(umask=0)
+    daemon = group_app.start(launcher=JOBD, umask=0)
     for words, code in (("dispatch jobs.record 1", 78), ("status", 1), ("terminate", 1), ("retry all", 1)):
         done = run_as(group_app, OUTSIDER, *words.split())
         assert (done.returncode, done.stdout) == (code, ""), done.stderr

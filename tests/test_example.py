@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import App, until
+from tests.harness import JOBD, App, until
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -28,7 +28,7 @@ def test_the_shop_works_retries_and_leaves_a_failure_to_practise_on(shop):
     shop.run("migrate")
     shop.write_jobs("")  # `App.python` imports it
     shop.python("from shop.seed import main; main()", env={"PYTHONPATH": "examples"})
-    daemon = shop.start()
+    daemon = shop.start(launcher=JOBD)
     shop.wait_drained()
 
     assert (files / "invoice-1001.txt").read_text().split()[-2:] == ["Total", "13.50"]

@@ -14,7 +14,6 @@ import yaml
 import jobd
 from jobd.ops.requests import Health, Reload, Status
 from tests.harness import is_alive, until
-from tests.launching import launched_by
 
 DEPLOY = Path(__file__).parent.parent / "examples" / "deploy.sh"
 
@@ -173,8 +172,8 @@ class Site:
 
     def start(self, folder, *arguments, python=None):
         self.link(folder)
-        with launched_by(python or self.current / ".venv/bin/python", "-P", "-m", "jobd"):
-            return self.app.start(*arguments, cwd=self.current, env={"PWD": str(self.current)})
+        launcher = [python or self.current / ".venv/bin/python", "-P", "-m", "jobd"]
+        return self.app.start(*arguments, launcher=launcher, cwd=self.current, env={"PWD": str(self.current)})
 
     def deploy(self, folder):
         command = [DEPLOY, folder, self.current]

@@ -8,7 +8,6 @@ import pytest
 
 from jobd.ops.requests import Status
 from tests.harness import JOBD, App, until
-from tests.launching import launched_by
 
 JOBS = """
 @jobd.job
@@ -111,8 +110,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_signals(local_app, stop):
     if refusal := subprocess.run([*unshare, "true"], capture_output=True, text=True).stderr:
         pytest.skip(f"needs a PID namespace: {refusal.strip()}")
     app.write_jobs(JOBS)
-    with launched_by(*unshare, *JOBD):
-        daemon = app.start()
+    daemon = app.start(launcher=[*unshare, *JOBD])
     assert daemon.events("daemon_starting")[0]["pid"] == 1
     (init,) = psutil.Process(daemon.pid).children()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from jobd.ops.protocol import short_address
-from tests.harness import until
+from tests.harness import JOBD, until
 
 UNIT = Path(__file__).parent.parent / "systemd" / "jobd.service"
 
@@ -93,13 +93,13 @@ def test_the_sandbox_allows_the_unusual_calls_that_workers_need():
 def test_a_bad_configuration_exits_with_the_code_that_prevents_a_restart(local_app, manager):
     local_app.write_jobs(JOBS)
     local_app.configure({"timeout": 60}, retry_after=60)
-    assert local_app.spawn(env=manager.env).wait() == int(setting("RestartPreventExitStatus"))
+    assert local_app.spawn(launcher=JOBD, env=manager.env).wait() == int(setting("RestartPreventExitStatus"))
 
 
 @pytest.mark.parametrize("manager", ["path", "abstract"], indirect=True)
 def test_it_reports_its_life_and_puts_off_the_stop_while_a_job_runs(local_app, manager):
     local_app.write_jobs(JOBS)
-    daemon = local_app.spawn(env=manager.env)
+    daemon = local_app.spawn(launcher=JOBD, env=manager.env)
     assert manager.expect("READY") == "1"
     assert [manager.expect("WATCHDOG") for _ in range(3)] == ["1"] * 3
 

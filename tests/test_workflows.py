@@ -14,7 +14,7 @@ from jobd.client.client import chunks
 from jobd.client.starting import start_workflow
 from jobd.client.workflows import _Target
 from jobd.ops.batches import Batches, CancelBatch
-from tests.conftest import STORES, fresh_store
+from tests.conftest import fresh_store
 from tests.harness import App, until
 
 JOBS = """
@@ -57,7 +57,7 @@ JOBS = """
         note("ran", "unencodable")
         return object()
 
-    @jobd.job(keep_result=1)
+    @jobd.job(keep_result=3)
     def brief():
         return 1
 
@@ -108,10 +108,9 @@ def flows_on(folder, store_keys):
         yield app
 
 
-@pytest.fixture(scope="module", params=STORES)
-def shared(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("flows")
-    with flows_on(folder, fresh_store(request, request.param, folder)) as app:
+@pytest.fixture(scope="module")
+def shared(shared_store_keys, tmp_path_factory):
+    with flows_on(tmp_path_factory.mktemp("flows"), shared_store_keys) as app:
         app.start()
         yield app
 
