@@ -12,7 +12,12 @@ from tests.harness import App, is_alive, running_app, until
 from tests.store.verbs import claim
 
 JOBS = """
-@jobd.job(tries=3, timeout=0.3)
+@jobd.job(tries=2)
+def resilient():
+    note("resilient", jobd.current().attempt, os.getpid())
+    wait_for("killed")
+
+@jobd.job(tries=3, timeout=1)
 def unlucky():
     attempt = jobd.current().attempt
     if attempt == 1:
@@ -34,7 +39,7 @@ def abandon(own_session):
     if not (child := os.fork()):
         time.sleep(60)
         os._exit(0)
-    helper = subprocess.Popen(["sleep", "20"], start_new_session=own_session)
+    helper = subprocess.Popen(["sleep", "60"], start_new_session=own_session)
     note(jobd.current().id, child, helper.pid)
     os._exit(0)
 
@@ -52,9 +57,18 @@ def record(value):
 
 
 @pytest.fixture(scope="module")
-def mortal(tmp_path_factory):
-    with running_app(tmp_path_factory, JOBS, {"processes": 2}) as app:
+def mortal(tmp_path_factory, shared_store_keys):
+    with running_app(tmp_path_factory, JOBS, {"processes": 2}, retry_after="1h", **shared_store_keys) as app:
         yield app
+
+
+def test_a_killed_workers_job_runs_again_long_before_its_lease_ends(mortal):
+    job_id = mortal.dispatch("resilient")
+    [[_, worker]] = mortal.wait_notes("resilient")
+    os.kill(worker, signal.SIGKILL)
+    mortal.open("killed")
+    mortal.wait_succeeded(job_id)
+    assert [attempt for attempt, _ in mortal.notes("resilient")] == [1, 2]
 
 
 def test_an_exception_a_timeout_and_a_kill_are_three_reasons_and_the_hook_runs(mortal):
@@ -74,12 +88,13 @@ def test_five_crashes_end_a_job_with_unlimited_tries_and_cost_its_neighbours_not
     assert sorted(mortal.notes("ran")) == [[value] for value in range(100)]
 
 
+@pytest.mark.parametrize("shared_store_keys", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("own_session", [False, True])
 def test_a_dead_workers_children_die_too(mortal, own_session):
     job = mortal.wait_failed(mortal.dispatch("abandon", own_session))
     [pids] = mortal.notes(job["id"])
     try:
-        until(lambda: not any(map(is_alive, pids)), timeout=3)
+        until(lambda: not any(map(is_alive, pids)))
     finally:
         for pid in filter(is_alive, pids):
             os.kill(pid, signal.SIGKILL)
@@ -137,18 +152,18 @@ def test_a_silent_hosts_job_moves_on_and_its_late_outcome_is_refused(app, tmp_pa
     assert second - first >= 1.1
 
 
-def test_jobs_from_newer_code_wait_unspent_for_it(local_app):
-    local_app.write_jobs(JOBS)
-    ids = [local_app.dispatch("new_kind", 1), local_app.dispatch("record", 2, extra=3)]
-    daemon = local_app.start()
+def test_jobs_from_newer_code_wait_unspent_for_it(app):
+    app.write_jobs(JOBS)
+    ids = [app.dispatch("new_kind", 1), app.dispatch("record", 2, extra=3)]
+    daemon = app.start()
     until(lambda: {line["id"] for line in daemon.events("job_released")} == set(ids))
-    local_app.write_jobs("""
+    app.write_jobs("""
         @jobd.job(tries=1, aliases=["jobs.new_kind"])
         def record(value, extra=0):
             note("ran", value, extra, jobd.current().attempt)
     """)
     os.kill(daemon.worker_pids()[0], signal.SIGKILL)
-    assert sorted(local_app.wait_notes("ran", 2)) == [[1, 0, 1], [2, 3, 1]]
+    assert sorted(app.wait_notes("ran", 2)) == [[1, 0, 1], [2, 3, 1]]
 
 
 @pytest.mark.parametrize(
@@ -171,10 +186,10 @@ def test_workers_that_cannot_boot_back_off_and_cost_no_try(local_app, source, sh
     assert local_app.ask(Health())["healthy"]
 
 
-def test_an_import_may_outlast_the_supervisor_timeout(local_app):
-    local_app.write_jobs("time.sleep(0.7)\n@jobd.job\ndef quick(): pass")
-    local_app.configure({"timeout": 0.3})
+def test_an_import_may_take_fifteen_seconds_whatever_the_timeouts(local_app):
+    local_app.write_jobs("time.sleep(15)\n@jobd.job\ndef quick(): pass")
+    local_app.configure({"timeout": 2}, retry_after=3)
     job_id = local_app.dispatch("quick")
     daemon = local_app.start()
     local_app.wait_succeeded(job_id)
-    assert daemon.events("worker_boot_failed") == []
+    assert (len(daemon.events("worker_started")), daemon.events("worker_boot_failed")) == (1, [])

@@ -3,6 +3,8 @@ import textwrap
 
 import pytest
 
+import jobd
+
 SETTINGS = """
 INSTALLED_APPS = ["jobd.integrations.django", "shop"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
@@ -17,6 +19,25 @@ def work(value):
     with transaction.atomic():
         first = jobd.once(connection, "key")
     note("ran", value, was_closed, first)
+
+opened = []
+
+@jobd.job(tries=1)
+def query(fails):
+    note("found open", sum(map(is_open, opened)))
+    connection.ensure_connection()
+    opened.append(connection.connection)
+    assert not fails
+
+def is_open(raw):
+    try:
+        return bool(raw.cursor())
+    except connection.Database.ProgrammingError:
+        return False
+
+@jobd.on_worker_stop
+def count_open():
+    note("left open", sum(map(is_open, opened)))
 """
 
 SET_UP = """
@@ -70,6 +91,18 @@ def test_jobs_follow_atomic_blocks(site, uses_outbox):
     site.wait_notes("ran", 3)
     site.wait_drained()
     assert site.notes("ran") == [["plain", True, True], ["async", True, False], ["block", True, False]]
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_jobs_connection_is_closed_however_it_ends(site, concurrency):
+    site.configure({"concurrency": concurrency}, imports=["jobd.integrations.django"])
+    daemon = site.start()
+    for fails in (False, True, True):
+        site.client.dispatch(jobd.ref("shop.jobs.query").bind(fails))
+        site.wait_drained()
+    daemon.signal(signal.SIGTERM)
+    assert daemon.wait() == 0
+    assert (site.notes("found open"), site.notes("left open"), site.count("failed")) == ([[0]] * 3, [[0]], 2)
 
 
 def test_every_job_that_misses_the_store_is_logged(site):

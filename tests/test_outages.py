@@ -1,11 +1,13 @@
 """A daemon whose store goes away, answers late, or keeps another time."""
 
 import contextlib
+import shutil
 import signal
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import apsw
 import pytest
 
 import jobd
@@ -43,6 +45,7 @@ real = time.time_ns
 time.time_ns = lambda: real() + {seconds} * 10**9
 time.time = lambda: time.time_ns() / 1e9
 """
+POLL_WITH_ROOM = 3  # a second, and two more for a loaded machine
 # For slow tests of what the daemon does the same way with any store.
 on_one_server = pytest.mark.parametrize("server", ["redis"], indirect=True)
 
@@ -131,14 +134,36 @@ def test_work_goes_on_after_a_start_without_the_server_and_five_restarts(app, se
     assert daemon.process.poll() is None
 
 
+def seconds_to_start(app):
+    app.dispatch("quick")
+    dispatched_at = time.monotonic()
+    [[started_at]] = app.wait_notes("quick")
+    return started_at - dispatched_at
+
+
 def test_a_lost_bell_costs_at_most_the_poll(app, proxy):
     proxy.loses_bells = True
     app.start()
     until(lambda: proxy.replies_lost)
-    app.dispatch("quick")
-    dispatched_at = time.monotonic()
-    [[started_at]] = app.wait_notes("quick")
-    assert started_at - dispatched_at < 2  # the poll, and as much again for a loaded machine
+    assert seconds_to_start(app) < POLL_WITH_ROOM
+
+
+def test_a_lost_sqlite_bell_costs_at_most_the_poll(local_app):
+    local_app.write_jobs(JOBS)
+    local_app.start()
+    bells = local_app.state_dir / "jobd.db-bells"
+    until(lambda: list(bells.glob("*")))
+    shutil.rmtree(bells)
+    assert seconds_to_start(local_app) < POLL_WITH_ROOM
+
+
+def test_a_sqlite_file_that_stays_locked_refuses_a_dispatch_in_time(local_app):
+    local_app.dispatch("quick")
+    with contextlib.closing(apsw.Connection(str(local_app.state_dir / "jobd.db"))) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert seconds_to_refuse(local_app) < 5
+    local_app.dispatch("quick")
+    assert local_app.count("ready") == 2
 
 
 @on_one_server

@@ -3,6 +3,7 @@
 import pytest
 
 from jobd.ops.requests import Status
+from tests.conftest import STORES
 from tests.harness import until
 
 JOBS = """
@@ -15,9 +16,12 @@ JOBS = """
 """
 
 
-@pytest.mark.parametrize("quick_before", [0, 300])  # after quick jobs, the pool claims far ahead
-def test_short_jobs_do_not_wait_behind_a_long_one(local_app, quick_before):
-    app = local_app
+@pytest.mark.parametrize(  # after quick jobs, the pool claims far ahead
+    ("store_keys", "quick_before"),
+    [("sqlite", 0), *((store, 300) for store in STORES)],
+    indirect=["store_keys"],
+)
+def test_short_jobs_do_not_wait_behind_a_long_one(app, quick_before):
     app.write_jobs(JOBS)
     app.configure({"processes": 2})
     app.dispatch_each("step", ["quick"] * quick_before + ["long"] + ["short"] * 200)

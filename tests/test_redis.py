@@ -18,6 +18,7 @@ from jobd.store import open_store
 from jobd.store.contract import Cell, Change, Claim
 from tests.harness import App, until
 from tests.servers import Redis, free_port, program
+from tests.store.verbs import Clock, claim, fetch, in_lane, new_job
 
 MANUAL = Path(__file__).parent.parent / "docs" / "redis.md"
 JOBS = """
@@ -52,8 +53,8 @@ def ask(server, *command, **options):
         connection.disconnect()
 
 
-def store_at(url):
-    return contextlib.closing(open_store(parse_store_address(url, "shop")))
+def store_at(url, *clock):
+    return contextlib.closing(open_store(parse_store_address(url, "shop"), *clock))
 
 
 @pytest.fixture
@@ -75,8 +76,7 @@ def assert_works(url):
         next(bell)
         store.push([NewJob("one", "mail", "send", "{}")], {})
         assert next(bell) == {"mail"}
-        claim = Claim(ItemLease.new("mail", "test"), {"mail": 1000}, 1, 1)
-        [[job]] = store.exchange(Change(), [claim]).claimed
+        [job] = claim(store, 1, ["mail"])
         store.exchange(Change(done={job.id: job.lease}))
         assert store.counts() == {}
 
@@ -270,3 +270,30 @@ def test_recovery_goes_on_past_one_scripts_share():
         assert store.recover("dead.") == 900
         assert store.recover("dead.") == 0
         assert store.counts()["mail"].running == 900
+
+
+def most_work_in_a_script(count):
+    """In words of commands, when this many each of plain jobs, lanes and leases fall due together."""
+    clock = Clock()
+    with Redis() as server, store_at(server.url, clock) as store, redis.from_url(server.url) as client:
+        store.migrate()
+        for first in range(0, count, 500):
+            store.push([new_job() for _ in range(500)], {})
+            claim(store, 500)
+            store.push([new_job(delay=1000) for _ in range(500)], {})
+            store.push([new_job(delay=1000, **in_lane(str(first + n))) for n in range(500)], {})
+        clock.now += 3_600_000
+        with client.monitor() as monitor:
+            store.sweep()
+            assert store.counts()["default"].ready == 3 * count
+            assert len(fetch(store, 100)) == 100
+            client.echo("end")
+            words = most = 0
+            while (seen := monitor.next_command())["command"] != "ECHO end":
+                words = words + len(seen["command"].split()) if seen["client_type"] == "lua" else 0
+                most = max(most, words)
+    return most
+
+
+def test_a_script_does_no_more_work_when_more_jobs_fall_due():
+    assert 0 < most_work_in_a_script(2000) < 1.2 * most_work_in_a_script(500)

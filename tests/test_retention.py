@@ -31,13 +31,14 @@ def test_a_pruned_member_of_a_batch_counts_as_cancelled(app):
     assert (batch["succeeded"], batch["failed"], batch["cancelled"], batch["pending"]) == (2500, 0, 1, 0)
 
 
-def test_the_daemon_prunes_by_itself_and_can_keep_only_counters(local_app):
-    app = local_app
+def test_the_daemon_prunes_by_itself_and_can_keep_only_counters(app):
     app.write_jobs(JOBS)
     app.configure(retention={"failed": "1ms", "completed": 0, "metrics": 0})
     push_failed(app.client.store, 500)
     app.dispatch("fine", 1)
+    waiting = app.dispatch("fine", 2, options={"delay": "1h"})
     app.start()
     until(lambda: not app.count("failed"))
     until(lambda: any(figures.jobs for figures in totals(app.client.store).values()))
     assert app.client.store.cells(METRICS) == app.client.store.cells("completed/") == {}
+    assert app.show(waiting)["state"] == "waiting"

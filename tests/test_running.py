@@ -143,6 +143,13 @@ def shop(tmp_path_factory):
         assert not app.daemons[0].events("worker_crashed"), "a job cost the worker its life"
 
 
+@pytest.fixture(scope="module")
+def any_shop(tmp_path_factory, shared_store_keys):
+    """On each kind of store."""
+    with running_app(tmp_path_factory, JOBS, {"queue": ["high", "default"]}, **shared_store_keys) as app:
+        yield app
+
+
 def logged(app, event, job_id):
     return [line for line in app.daemons[-1].events(event) if line["id"] == job_id]
 
@@ -154,26 +161,26 @@ def test_a_job_runs_under_its_alias_and_is_logged(shop):
     assert shop.notes("alias") == [[{"a": [1]}]]
 
 
-def test_a_delayed_job_runs_once_and_never_early(shop):
+def test_a_delayed_job_runs_once_and_never_early(any_shop):
     at = datetime.now(UTC) + timedelta(seconds=0.15)
-    shop.wait_succeeded(shop.dispatch("clock", options={"at": at}))
-    [[ran_at]] = shop.notes("clock")
+    any_shop.wait_succeeded(any_shop.dispatch("clock", options={"at": at}))
+    [[ran_at]] = any_shop.notes("clock")
     assert ran_at >= at.timestamp()
 
 
-def test_tries_backoff_and_an_operators_retry(shop):
-    job_id = shop.dispatch("flaky", options={"queue": "high"})
-    job = shop.wait_failed(job_id)
-    attempts, queues, times = zip(*shop.notes(job_id), strict=True)
+def test_tries_backoff_and_an_operators_retry(any_shop):
+    job_id = any_shop.dispatch("flaky", options={"queue": "high"})
+    job = any_shop.wait_failed(job_id)
+    attempts, queues, times = zip(*any_shop.notes(job_id), strict=True)
     assert (attempts, set(queues)) == ((1, 2, 3), {"high"})
     assert times[1] - times[0] >= 0.049
     assert times[2] - times[1] >= 0.099
     assert [entry["error"] for entry in job["history"]] == [f"KeyError: 'attempt {n}'" for n in attempts]
     assert "in flaky" in job["history"][0]["traceback"]
-    assert until(lambda: logged(shop, "job_failed", job_id))[0]["attempt"] == 3
-    assert len(logged(shop, "job_will_retry", job_id)) == 2
-    shop.ask(Retry([job_id]))
-    assert len(shop.wait_failed(job_id)["history"]) == 6
+    assert until(lambda: logged(any_shop, "job_failed", job_id))[0]["attempt"] == 3
+    assert len(logged(any_shop, "job_will_retry", job_id)) == 2
+    any_shop.ask(Retry([job_id]))
+    assert len(any_shop.wait_failed(job_id)["history"]) == 6
 
 
 @pytest.mark.parametrize("how", ["fail", "subclass"])
@@ -183,12 +190,12 @@ def test_fail_and_fail_on_end_a_job_at_once_and_call_the_global_hook(shop, how):
     assert shop.wait_notes(f"global {job_id}") == [["jobs.hopeless", "exception", 1]]
 
 
-def test_release_spends_no_try_but_retry_for_bounds_it(shop):
-    job_id = shop.dispatch("patient", str(shop.root / "patience"))
-    assert shop.wait_notes("patient", 3)[:3] == [[1]] * 3
-    shop.open("patience")
-    shop.wait_succeeded(job_id)
-    assert shop.wait_failed(shop.dispatch("impatient"))["reason"] == "expired"
+def test_release_spends_no_try_but_retry_for_bounds_it(any_shop):
+    job_id = any_shop.dispatch("patient", str(any_shop.root / "patience"))
+    assert any_shop.wait_notes("patient", 3)[:3] == [[1]] * 3
+    any_shop.open("patience")
+    any_shop.wait_succeeded(job_id)
+    assert any_shop.wait_failed(any_shop.dispatch("impatient"))["reason"] == "expired"
 
 
 def test_a_hook_gets_the_real_arguments_and_nobody_else_sees_secrets(shop):
@@ -276,16 +283,6 @@ def test_what_jobs_print_and_log_reaches_the_output_as_text(shop):
     shop.dispatch("talk")
     expected = {"printed é \\x1b[2J", "to stderr", "INFO shop: logged", "from a subprocess"}
     until(lambda: expected <= {line["text"] for line in shop.daemons[0].events("output")})
-
-
-def test_a_job_never_waits_behind_a_slow_one(local_app):
-    local_app.write_jobs(JOBS)
-    local_app.configure({"processes": 2})
-    quick = [local_app.call("record", "quick")] * 200
-    local_app.client.dispatch_many([*quick, local_app.call("hold", "never"), *quick])
-    local_app.start()
-    until(lambda: local_app.count("ready", "running") == 1)
-    assert len(local_app.notes("quick")) == 400
 
 
 def test_a_stuck_log_reader_stops_neither_work_nor_status_nor_exit(local_app):
