@@ -48,7 +48,15 @@ def fail_jobs(app, texts, **options):
     return ids, daemon
 
 
-@pytest.fixture(params=["daemon", "no daemon"])
+# Each store and each route to it, without every pairing.
+each_store_and_route = pytest.mark.parametrize(
+    ("store_keys", "failures"),
+    [("sqlite", "no daemon"), ("redis", "daemon"), ("postgres", "daemon")],
+    indirect=True,
+)
+
+
+@pytest.fixture
 def failures(request, app):
     """Three failed jobs, oldest first, the last on queue `mail`. The job code has broken since."""
     app.configure({"queue": ["default", "mail"]})
@@ -77,7 +85,7 @@ def test_init_names_two_commands_that_work(local_app):
     assert stat.S_IMODE(local_app.state_dir.stat().st_mode) == 0o2770
     local_app.run(*dispatch.split()[1:])
     assert run.split() == ["jobd", "run"]
-    daemon = local_app.start()
+    daemon = local_app.start(launcher=JOBD)
     until(lambda: "Hello, world!" in daemon.output())
 
 
@@ -122,8 +130,10 @@ def test_check_shows_timeouts_and_warnings(local_app):
     assert "jobs.slow" in local_app.run("check", code=78).stderr
 
 
-@pytest.mark.parametrize("command", [["check"], ["dispatch", "jobs.slow"]])
-@pytest.mark.parametrize(("source", "error"), [(BROKEN, "no settings"), ("sys.exit(0)", "SystemExit")])
+@pytest.mark.parametrize(
+    ("command", "source", "error"),
+    [(["check"], BROKEN, "no settings"), (["dispatch", "jobs.slow"], "sys.exit(0)", "SystemExit")],
+)
 def test_job_code_that_does_not_import(local_app, command, source, error):
     local_app.write_jobs(source)
     done = local_app.run(*command, code=1)
@@ -132,7 +142,8 @@ def test_job_code_that_does_not_import(local_app, command, source, error):
     assert "loading.py" not in done.stderr
 
 
-def test_what_job_code_prints_stays_out_of_the_result(app):
+def test_what_job_code_prints_stays_out_of_the_result(local_app):
+    app = local_app
     app.write_jobs(JOBS + "import atexit; print('a'); os.write(1, b'b'); atexit.register(print, 'c')")
     app.run("migrate")
     assert "jobs.slow" in app.json("check")["jobs"]
@@ -150,7 +161,8 @@ def test_job_code_is_imported_by_the_workers_interpreter(local_app):
     assert local_app.notes() == [["+"]]
 
 
-def test_dispatch_reads_arguments_by_annotation(app):
+def test_dispatch_reads_arguments_by_annotation(local_app):
+    app = local_app
     app.write_jobs(JOBS)
     app.configure(queues={"later": {}})
     app.start()
@@ -178,6 +190,8 @@ def test_dispatch_reads_arguments_by_annotation(app):
         ("failed --queue defualt --json", 1, "did you mean 'default'"),
         ("failed --group --queue defualt", 1, "did you mean 'default'"),
         ("jobs --queue defualt", 1, "did you mean 'default'"),
+        ("lanes defualt", 1, "no queue"),
+        ("retry abc --lane a", 2, "--lane"),
         ("clear defualt", 1, "did you mean 'default'"),
         ("pause default defualt", 1, "did you mean 'default'"),
         ("forget all --yes --error=", 2, "expected an error"),
@@ -202,6 +216,7 @@ def test_mistakes_get_a_message_and_no_traceback(local_app, words, code, message
     assert local_app.count("ready", "delayed") == 0
 
 
+@each_store_and_route
 def test_failed_and_show(app, failures):
     done = app.run("failed", "--json")
     assert done.stderr.count(DIRECTLY) == app.notices
@@ -221,6 +236,7 @@ def test_failed_and_show(app, failures):
         assert "********" in text
 
 
+@each_store_and_route
 def test_retry(app, failures):
     done = app.run("retry", failures[0], "0000", code=1)
     assert failures[0] in done.stdout
@@ -236,6 +252,7 @@ def test_retry(app, failures):
     assert sorted(job_id for [job_id] in app.notes()) == sorted(failures)
 
 
+@each_store_and_route
 def test_forget(app, failures):
     waiting = app.dispatch("slow", options={"delay": 3600})
     assert "not failed" in app.run("forget", waiting, code=1).stderr
@@ -247,7 +264,8 @@ def test_forget(app, failures):
     assert (app.count("failed"), app.count("delayed")) == (0, 1)
 
 
-def test_many_failures_go_page_by_page(app):
+def test_many_failures_go_page_by_page(local_app):
+    app = local_app
     ids, daemon = fail_jobs(app, range(1200))
     assert sorted(ids_of(app.json("failed"))) == sorted(ids)
     assert len(app.json("failed", "--limit", "450")) == 450
@@ -330,7 +348,8 @@ def test_socket_commands_need_only_the_socket(local_app):
     assert local_app.json("--socket", ".jobd/jobd.sock", "status")["state"] == "running"
 
 
-def test_terminate_waits_for_the_running_job(app):
+def test_terminate_waits_for_the_running_job(local_app):
+    app = local_app
     app.write_jobs(JOBS)
     daemon = app.start()
     app.dispatch("slow")

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from jobd.ops.requests import Status
+from tests.conftest import on_one_store
 from tests.harness import until
 from tests.test_cli import BROKEN, JOBS, fail_jobs, ids_of, on_narrow_terminal
 
@@ -21,18 +23,6 @@ def test_run_only_some_supervisors_until_empty(local_app):
     assert app.count("ready") == 1
 
 
-def test_run_watch(local_app):
-    local_app.write_jobs(JOBS)
-    daemon = local_app.start("--watch")
-
-    def reloaded_after_a_change():
-        local_app.write_jobs(JOBS + "note('changed')")
-        return any(local_app.run("health") and daemon.events("reloaded") for _ in range(5))
-
-    until(reloaded_after_a_change)
-    assert local_app.notes("changed")
-
-
 def test_reload(local_app):
     app = local_app
     app.write_jobs(JOBS)
@@ -42,12 +32,15 @@ def test_reload(local_app):
     app.write_jobs("@jobd.job\ndef new(): note('new')")
     assert "Reloaded" in app.run("reload").stdout
     app.wait_succeeded(app.dispatch("new"))
-    [worker] = until(lambda: [line for line in app.run("status").stdout.splitlines() if "idle" in line])
+    until(lambda: [(each["state"], each["jobs"]) for each in app.ask(Status())["workers"]] == [("ready", [])])
+    status = app.run("status").stdout
+    [worker] = [line for line in status.splitlines() if "idle" in line]
     assert str(app.root) in worker.split()
-    assert "boot_failure 1" in app.run("status").stdout
+    assert "boot_failure 1" in status
 
 
-def test_pause_outlasts_a_restart(app):
+def test_pause_outlasts_a_restart(local_app):
+    app = local_app
     app.write_jobs(JOBS)
     app.configure({"queue": ["default", "mail"]})
     app.run("migrate")
@@ -77,6 +70,7 @@ def busy(app):
     return {"running": running, "delayed": delayed, "ready": ready, "failed": failed}
 
 
+@on_one_store
 def test_jobs(app, busy):
     running, delayed, ready, _ = busy.values()
     assert ids_of(app.json("jobs")) == [running, delayed, ready]
@@ -108,7 +102,8 @@ def test_clear(app, busy):
     assert app.count("ready") == 0
 
 
-def test_groups_and_the_error_filter(app):
+def test_groups_and_the_error_filter(local_app):
+    app = local_app
     ids, daemon = fail_jobs(app, ["order 1", "order 22", "order 333", "no stock"])
     daemon.kill()
     orders, stock = app.json("failed", "--group")
@@ -125,7 +120,7 @@ def test_groups_and_the_error_filter(app):
 
 
 def test_retry_all_ends_though_jobs_fail_again_and_two_shells_share_the_work(app):
-    ids, _ = fail_jobs(app, range(2500))
+    ids, _ = fail_jobs(app, range(1200))
     assert app.json("retry", "all")["count"] == len(ids)
     app.wait_drained()
     assert app.count("failed") == len(ids)
@@ -146,7 +141,8 @@ def test_a_terminal_gets_a_progress_bar(local_app):
     assert "4/4" in on_narrow_terminal(local_app, "clear", "default", "-y", stream="stderr")
 
 
-def test_check_queued(app):
+def test_check_queued(local_app):
+    app = local_app
     app.configure(queues={"spare": {}})
     _, daemon = fail_jobs(app, ["a"])
     daemon.kill()

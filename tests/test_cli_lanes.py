@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.conftest import on_one_store
 from tests.test_cli import HOSTILE, ids_of
 
 JOBS = """
@@ -53,9 +54,9 @@ def test_lanes_shows_the_busiest_and_what_holds_them(app):
     assert row[:8] == ["a", "{host}", "3", "0", "rate", "1/1h", "rate", "until"]
     assert "--limit" in summary
     assert [each["lane"] for each in app.json("lanes", "default", "--lane", "b")] == ["b"]
-    assert "no queue" in app.run("lanes", "defualt", code=1).stderr
 
 
+@on_one_store
 def test_a_paused_lane_waits_while_others_run(app):
     app.start()
     assert "lane a of default" in app.run("pause", "default", "--lane", "a").stdout
@@ -70,6 +71,7 @@ def test_a_paused_lane_waits_while_others_run(app):
     assert "PAUSED LANE" not in app.run("status").stdout
 
 
+@on_one_store
 def test_jobs_and_clear_keep_to_a_lane(app):
     plain = send(app, "plain")
     assert "LANE" not in rows(app, "jobs")[0]
@@ -83,26 +85,35 @@ def test_jobs_and_clear_keep_to_a_lane(app):
     assert set(ids_of(app.json("jobs"))) == {plain, ab}
 
 
-@pytest.mark.parametrize("name", ["{a}@50%/", HOSTILE, "x" * 300], ids=["signs", "controls", "long"])
+@pytest.mark.parametrize(
+    ("store_keys", "name"),
+    [("sqlite", HOSTILE + "x" * 300), ("redis", "{a}*@50%/\x1f"), ("postgres", "{a}_@50%/\\")],
+    ids=["long with controls", "signs in redis", "signs in postgres"],
+    indirect=["store_keys"],
+)
 def test_any_text_names_a_lane(app, name):
     job_id = send(app, "sync", "a", "--lane", name)
     [lane] = app.json("lanes", "default")
-    for spelling in (name, lane["lane"]):
+    for spelling in {name, lane["lane"]}:
         assert ids_of(app.json("jobs", "--lane", spelling)) == [job_id]
     assert "\x1b" not in app.run("lanes", "default").stdout
 
 
 def test_failed_retry_and_forget_keep_to_a_lane(app):
-    a, _, c = (send(app, "sync", tenant, "fail=true") for tenant in "abc")
-    app.run("run", "--until-empty")
+    app.start()
+    a, _, c = (app.dispatch("sync", tenant=name, fail=True, options={"lane": "{tenant}"}) for name in "abc")
+    app.wait_drained()
     assert ids_of(app.json("failed", "--lane", "a")) == [a]
-    assert "--lane" in app.run("retry", a, "--lane", "a", code=2).stderr
     app.run("retry", "all", "--lane", "a")
     app.run("forget", "all", "--lane", "b", "--yes")
-    assert ids_of(app.json("jobs")) == [a]
-    assert ids_of(app.json("failed")) == [c]
+    app.wait_drained()
+    assert {job_id: len(app.show(job_id)["history"]) for job_id in app.client.store.find("", 5)} == {
+        a: 2,
+        c: 1,
+    }
 
 
+@on_one_store
 def test_retry_reports_jobs_whose_twins_are_waiting(app):
     stuck, _ = send(app, "single", "1"), send(app, "single", "2")
     app.run("run", "--until-empty")
@@ -116,10 +127,11 @@ def test_retry_reports_jobs_whose_twins_are_waiting(app):
 
 
 def test_a_twin_is_shown_as_waiting_for_the_running_job(app):
-    send(app, "reindex")
+    options = {"unique": True, "unique_until": "started"}
+    app.dispatch("reindex", options=options)
     app.start()
     app.wait_notes("started")
-    twin = send(app, "reindex")
-    assert app.json("show", twin)["due_at"] is None
+    twin = app.dispatch("reindex", options=options)
+    assert app.show(twin)["due_at"] is None
     for command in (["jobs"], ["show", twin]):
         assert "waiting for its twin" in app.run(*command).stdout

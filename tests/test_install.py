@@ -36,26 +36,29 @@ def package_files(package):
     return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}
 
 
-@pytest.mark.parametrize(
-    "publish",
-    [
-        as_wheel,
-        pytest.param(as_git_url, marks=pytest.mark.skipif(not shutil.which("git"), reason="needs git")),
-    ],
-)
-def test_a_fresh_install_runs_the_starter_job(publish, tmp_path):
-    source, venv, project = tmp_path / "source", tmp_path / "venv", tmp_path / "project"
-    shutil.copytree(CHECKOUT / "jobd", source / "jobd")
+def install(publish, tmp_path, *options):
+    """Returns the virtual environment, which has every file of the package."""
+    source, venv = tmp_path / "source", tmp_path / "venv"
+    shutil.copytree(CHECKOUT / "jobd", source / "jobd", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, source)
     call(sys.executable, "-m", "venv", "--without-pip", venv)
-    call(*PIP, "--python", venv / "bin" / "python", "install", "--no-compile", publish(source))
+    call(*PIP, "--python", venv / "bin" / "python", "install", "--no-compile", *options, publish(source))
 
     (installed,) = venv.glob("lib/python*/site-packages/jobd")
     assert package_files(installed) == package_files(source / "jobd")
     assert {Path("py.typed"), Path("store/sql/sqlite.sql")} <= package_files(installed)
     shutil.rmtree(source)
+    return venv
 
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_git_url_installs_the_whole_package(tmp_path):
+    assert (install(as_git_url, tmp_path, "--no-deps") / "bin" / "jobd").exists()
+
+
+def test_a_fresh_install_runs_the_starter_job(tmp_path):
+    venv, project = install(as_wheel, tmp_path), tmp_path / "project"
     project.mkdir()
     app = App(project, {})
     app.config_path.unlink()

@@ -43,7 +43,9 @@ def total(found, sample, **labels):
     return sum(each.value for each in found if each.name == sample and labels.items() <= each.labels.items())
 
 
-@pytest.mark.parametrize("batch", [1, 200])
+@pytest.mark.parametrize(
+    ("store_keys", "batch"), [("sqlite", 1), ("redis", 200), ("postgres", 200)], indirect=["store_keys"]
+)
 def test_percentiles_merged_from_two_daemons_agree_with_the_workload(app, batch):
     store, draw = app.client.store, random.Random(1)
     now, durations = store.now(), []
