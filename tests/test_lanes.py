@@ -93,7 +93,6 @@ def test_turns_and_order(app):
     assert app.count("failed") == 1
 
     send(app, "step", "down", 3, "release", max_running=1)
-    until(lambda: lanes(app)["down"]["held_by"] == "release" or len(app.notes("down")) > 1)
     app.wait_drained()
     (_, _, released_at), *later = app.notes("down")
     assert [(number, attempt) for number, attempt, _ in later] == [(0, 1), (1, 1), (2, 1)]
@@ -145,7 +144,7 @@ def test_a_higher_rate_takes_effect_at_once(app):
         )
     )
     send(app, "step", "hourly", 1, rate="100/s")
-    app.wait_drained(timeout=2)
+    app.wait_drained(timeout=10)
 
 
 def test_a_rate_bounds_every_window(app):

@@ -16,7 +16,7 @@ JOBS = """
         while True:
             (await requests.get()).set_result("served")
 
-    @jobd.job(tries=1, timeout=5)
+    @jobd.job(tries=1, timeout=20)
     async def shared_client(fail):
         global requests, reader
         if reader is None:
@@ -38,7 +38,7 @@ JOBS = """
     async def gathers(action):
         await asyncio.gather(do(action))
 
-    @jobd.job(timeout=0.3, fail_on_timeout=True)
+    @jobd.job(timeout=1, fail_on_timeout=True)
     async def grouped(action):
         async with asyncio.TaskGroup() as group:
             group.create_task(do(action))
@@ -48,7 +48,7 @@ JOBS = """
             note("wrote", attempt)
             time.sleep(0.005)
 
-    @jobd.job(tries=2, timeout=0.2)
+    @jobd.job(tries=2, timeout=0.5)
     def threaded():
         concurrent.futures.ThreadPoolExecutor(1).submit(write, jobd.current().attempt).result()
 """

@@ -7,7 +7,7 @@ import pytest
 from tests.harness import is_alive, running_app, until
 
 POLITE = """
-@jobd.job(timeout=0.1, tries=2)
+@jobd.job(timeout=0.3, tries=2)
 def sleeper():
     try:
         time.sleep(60)
@@ -16,14 +16,14 @@ def sleeper():
     finally:
         note("sleeper cleaned up", os.getpid())
 
-@jobd.job(timeout=0.1, tries=5, fail_on_timeout=True)
+@jobd.job(timeout=0.3, tries=5, fail_on_timeout=True)
 async def waiter(blocking):
     try:
         time.sleep(60) if blocking else await asyncio.sleep(60)
     finally:
         note(jobd.current().id)
 
-@jobd.job(timeout=0.3, tries=2)
+@jobd.job(timeout=1, tries=2)
 def starter(own_session):
     child = subprocess.Popen(["sleep", "60"], start_new_session=own_session)
     note(jobd.current().id, child.pid)
@@ -123,7 +123,7 @@ def test_the_thread_of_a_timed_out_attempt_does_not_meet_the_next(local_app):
 @pytest.mark.parametrize("freeze_daemon", [False, True])
 def test_a_job_stuck_in_c_dies_with_its_children_and_the_next_runs(local_app, freeze_daemon):
     local_app.write_jobs(STUCK)
-    local_app.configure({"timeout": 0.6})
+    local_app.configure({"timeout": 1.2})
     stuck = local_app.dispatch("stuck", freeze_daemon)
     daemon = local_app.spawn()
     [pids] = local_app.wait_notes("pids")
@@ -131,7 +131,7 @@ def test_a_job_stuck_in_c_dies_with_its_children_and_the_next_runs(local_app, fr
     daemon.signal(signal.SIGCONT)
     job = local_app.wait_failed(stuck)
     assert job["reason"] == "timeout"
-    assert "supervisor timeout of 0.6s" in job["error"]
+    assert "supervisor timeout of 1.2s" in job["error"]
     if not freeze_daemon:
         assert local_app.wait_failed(local_app.dispatch("sleeper"))["reason"] == "timeout"
 

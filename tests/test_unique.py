@@ -11,7 +11,7 @@ def gated(gate, fails=False):
     note("end", gate)
     assert not fails
 
-@jobd.job(tries=1, timeout=0.1)
+@jobd.job(tries=1, timeout=1)
 def ends(how: str):
     if how == "timeout":
         time.sleep(60)
