@@ -152,7 +152,8 @@ def test_bad_input_is_refused(worked, arguments, code, message):
 
 
 def test_watching_status_shows_changes_until_interrupted(worked):
-    command = [*JOBD, "status", "--watch"]
+    # A suite that a script starts in the background inherits an ignored SIGINT.
+    command = ["env", "--default-signal=INT", *JOBD, "status", "--watch"]
     with subprocess.Popen(command, cwd=worked.root, env=worked.env, stdout=subprocess.PIPE) as watcher:
         try:
             next(line for line in watcher.stdout if line.startswith(b"default"))
