@@ -55,7 +55,7 @@ def test_ten_times_the_backlog_leaves_the_daemon_the_same_size(app):
     def size_with_more(turn, count):
         """After some work with that backlog in view."""
         for options in ({}, {"delay": "1h"}):
-            app.dispatch_each("quick", ["x" * 2000] * count, **options)
+            app.dispatch_each("quick", ["x" * 1000] * count, **options)
         app.dispatch_each("quick", [""] * 200, queue="high")
         app.dispatch("hold", str(turn), options={"queue": "high"})
         app.open(str(turn - 1))
@@ -64,7 +64,8 @@ def test_ten_times_the_backlog_leaves_the_daemon_the_same_size(app):
         memory = daemon.memory_info()
         return memory.rss - memory.shared
 
-    small, large = size_with_more(1, 500), size_with_more(2, 4500)
-    assert app.count("delayed") == 5000
-    assert app.count("ready") > 3500
-    assert large - small < 6_000_000  # the further ready jobs alone are 9 MB, and so are the delayed
+    small, large = size_with_more(1, 1500), size_with_more(2, 13_500)
+    assert app.count("delayed") == 15_000
+    assert app.count("ready") > 10_000
+    # Look-ahead varies by a few MB. The further ready jobs are 13 MB, and so are the delayed.
+    assert large - small < 10_000_000
