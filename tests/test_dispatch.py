@@ -171,6 +171,27 @@ def test_web_workers_forked_from_a_busy_parent_outlive_it(app):
     assert app.count("ready") == 2 + 40 + 4 * 11
 
 
+def test_a_child_forked_from_c_leaves_other_producers_jobs_alone(local_app):
+    local_app.write_jobs(RECORD)
+    local_app.dispatch("record", 0)
+    local_app.client.close()
+    local_app.python("""
+        import ctypes, os, subprocess, sys
+        client = jobd.configure()
+        jobs.record.dispatch(1)
+        wait, go = os.pipe()
+        if not (child := ctypes.PyDLL(None).fork()):
+            os.read(wait, 1)
+            jobs.record.dispatch(3)
+            os._exit(0)
+        client.close()
+        subprocess.run([sys.executable, "-c", "import jobs, os; jobs.record.dispatch(2); os._exit(0)"])
+        os.write(go, b"!")
+        os.waitpid(child, 0)
+    """)
+    assert local_app.count("ready") == 4
+
+
 def test_eight_producers_and_a_daemon_start_together_on_a_new_store(app):
     app.write_jobs(RECORD)
     app.spawn()

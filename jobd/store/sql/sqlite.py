@@ -49,6 +49,9 @@ class _File:
         self.sql = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
         self.sql.set_busy_timeout(int(timeout * 1000))
         self.sql.create_scalar_function("refuse", _refuse, 1)
+        # Only its opener may tidy up on closing: a forked child would delete a log that has been replaced.
+        self.sql.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, True)
+        self._pid = os.getpid()
         self._path = path
         self._inode = os.stat(path).st_ino
         self._gate, self._write = (open(open_shared(f"{path}-{lock}"), "rb", 0) for lock in ("gate", "write"))  # noqa: SIM115
@@ -92,6 +95,7 @@ class _File:
         _sync(self._log.fileno())
 
     def close(self) -> None:
+        self.sql.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self._pid != os.getpid())
         self.sql.close(force=True)
         for file in (self._gate, self._write, self._log):
             if file is not None:
