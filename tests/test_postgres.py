@@ -159,6 +159,14 @@ def test_a_daemon_drains_what_crossing_producers_push(connect, url, name, tmp_pa
         assert "deadlock" not in daemon.output()
 
 
+def test_recovery_passes_over_a_job_whose_outcome_is_being_stored(store, admin, name):
+    store.push([job() for _ in range(3)], {})
+    ending, *_ = claim(store)
+    with admin.transaction():
+        admin.execute(f'DELETE FROM "jobd_{name}".jobs WHERE id = %s', [ending.id])
+        assert store.recover("daemon") == 2  # waiting for it could be a deadlock
+
+
 def test_daemons_migrate_together(connect, url, admin, name):
     together(6, lambda _: connect(url).migrate())
     assert admin.execute(f"SELECT version FROM jobd_{name}.format").fetchall() == [(1,)]

@@ -46,7 +46,8 @@ SELECT job.id FROM $pairs(:leases) AS given CROSS JOIN $jobs AS job WHERE job.id
 -- name: recover
 -- The lease stays on the row: a late outcome is still welcome until another claim replaces it.
 UPDATE $jobs SET state = $waiting, lost = lost + :lost
-WHERE state = $running AND substr(lease, 1, length(:prefix)) = :prefix
+WHERE id IN (
+    SELECT id FROM $jobs WHERE state = $running AND substr(lease, 1, length(:prefix)) = :prefix $skip_locked)
 RETURNING id;
 
 -- name: recover_expired
