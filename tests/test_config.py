@@ -326,6 +326,12 @@ def test_the_page_on_alerts_has_every_key_and_an_example_that_loads(monkeypatch)
     assert "hunter2" not in repr(loaded)
 
 
+def test_an_outbox_may_share_the_stores_server_but_not_its_file():
+    (found,) = faults(f"{MINIMAL}store: sqlite:///srv/a.db\noutbox: sqlite:////srv/./a.db")
+    assert "outbox: expected the application's own database" in found
+    assert load(f"{MINIMAL}store: postgresql://db/shop\noutbox: postgresql://db/shop").outbox
+
+
 def test_dispatch_knows_of_an_outbox_without_its_variable():
     assert load(MINIMAL + "outbox: ${SHOP_TRIES}", reader=config.load_client_settings).uses_outbox
     assert not load(MINIMAL, reader=config.load_client_settings).uses_outbox

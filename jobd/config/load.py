@@ -53,6 +53,11 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         alerts=root.get("alerts"),
         outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
+    if (store := settings.client.store.url) in settings.outbox and store.startswith("sqlite"):
+        root.at("outbox").fault(
+            "expected the application's own database, found the store's file. Two copies of SQLite in one "
+            "process cancel each other's locks, so give `store` a file of its own"
+        )
     document.raise_faults()
     return settings
 
