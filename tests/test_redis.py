@@ -215,6 +215,7 @@ def test_a_daemon_refuses_a_policy_that_evicts_jobs(app_at):
         (["--appendonly", "yes"], ["second or two"]),
         (["--appendonly", "yes", "--appendfsync", "no"], ["30 s"]),
         (["--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "volatile-lru"], []),
+        (["--appendonly", "yes", "--no-appendfsync-on-rewrite", "yes"], ["during a snapshot"]),
         (["--appendonly", "yes", "--rename-command", "CONFIG", ""], ["hides its persistence"]),
         (["--rename-command", "INFO", ""], ["hides its persistence", "hides its eviction"]),
     ],
