@@ -103,6 +103,10 @@ class Claimed(Struct, gc=False):
     lease: str
 
 
+Finished = tuple[Claimed, float]
+"""A job that succeeded, with its seconds."""
+
+
 class Move(Struct, array_like=True, gc=False):
     """An outcome that keeps the job: it waits again, or becomes a failed record."""
 

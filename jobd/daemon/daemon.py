@@ -21,7 +21,6 @@ from jobd.daemon.control import Caller, ControlServer
 from jobd.daemon.desk import Desk
 from jobd.daemon.feeder import Feeder
 from jobd.daemon.heartbeat import Heartbeat
-from jobd.daemon.log import Log
 from jobd.daemon.loop import Loop
 from jobd.daemon.options import RunOptions
 from jobd.daemon.orphans import Reaper
@@ -31,6 +30,7 @@ from jobd.daemon.releases import Releases, read_release
 from jobd.daemon.scheduler import Scheduler
 from jobd.daemon.services import Services
 from jobd.daemon.state_dir import lock_state_dir
+from jobd.daemon.stdout_log import StdoutLog
 from jobd.daemon.systemd import Systemd
 from jobd.daemon.until_empty import UntilEmpty
 from jobd.daemon.watching import watch_for_ever
@@ -61,7 +61,7 @@ class Daemon:
         _raise_descriptor_limit()
         setproctitle(f"jobd daemon {settings.client.store.name}")
 
-        self._log = log = Log(as_json=options.log_format == "json")
+        self._log = log = StdoutLog(as_json=options.log_format == "json")
         self._census = Census(loop, settings.client.store)
         self._services = Services(loop, log, Recorder(log), self._census, lock, self._id, Counter())
         self._releases = Releases(self._services, options, settings)

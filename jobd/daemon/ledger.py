@@ -3,12 +3,13 @@
 import itertools
 import math
 import os
+from typing import cast
 
 import msgspec
 
 from jobd.core.leases import START_ALLOWANCE_MS
 from jobd.core.lookahead import SLOW
-from jobd.core.records import Claimed, progress_of
+from jobd.core.records import Claimed, Finished, progress_of
 from jobd.daemon.line import LARGEST_DELIVERY, Line, Spool
 from jobd.daemon.outcomes import Recorder
 from jobd.daemon.worker import Worker
@@ -34,7 +35,7 @@ class Ledger:
         self._recorder = recorder
         self._ranks = {queue: rank for rank, queue in enumerate(queues)}
         self._sends = itertools.count(1)
-        self._look_at = math.inf
+        self.look_at = math.inf
         self.line = Line()
         self.spool = Spool()
         self.jobs: dict[int, Claimed] = {}
@@ -74,6 +75,18 @@ class Ledger:
         self.spool.drop(send)
         return self.jobs.pop(send, None)
 
+    def settle_tally(self, tally: list[float]) -> list[Finished]:
+        """Those of its jobs that were not settled already."""
+        sends = cast(list[int], tally[1::2])  # a whole float finds its int
+        for send in sends if self.spool.held else ():
+            self.spool.drop(send)
+        pop = self.jobs.pop
+        return [
+            (job, seconds)
+            for send, seconds in zip(sends, tally[::2], strict=True)
+            if (job := pop(send, None))
+        ]
+
     def running_on(self, worker: Worker) -> dict[int, float]:
         """Send numbers, each with when its job started, or 0 if it hasn't."""
         return {send: started for send, started in worker.slots().items() if send in self.jobs}
@@ -87,14 +100,12 @@ class Ledger:
 
     def is_stale(self, now: float) -> bool:
         """Whether a job has waited on the line too long: another daemon's worker may be idle."""
-        if now < self._look_at:
-            return False
         oldest = self.line.oldest()
-        self._look_at = math.inf if oldest is None else oldest + SLOW
-        return now >= self._look_at
+        self.look_at = math.inf if oldest is None else oldest + SLOW
+        return now >= self.look_at
 
     def next_look(self, now: float) -> float:
-        return now + 0.001 if self.line.overflow else self._look_at
+        return now + 0.001 if self.line.overflow else self.look_at
 
     def close(self) -> None:
         self.line.close()
@@ -102,7 +113,7 @@ class Ledger:
 
     def _put(self, tickets: bytes, now: float) -> None:
         self.line.send(tickets, now)
-        self._look_at = min(self._look_at, now + SLOW)
+        self.look_at = min(self.look_at, now + SLOW)
 
     def _withdraw(self, keep_after: float) -> list[bytes]:
         """Empty the line. Jobs due to start by `keep_after` go back to the store; the rest are returned."""

@@ -1,36 +1,30 @@
-"""The daemon's output. A reader that has stopped reading costs log lines, never time."""
+"""What the daemon's log lines look like."""
 
-import os
 import re
-import threading
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal
 
-from jobd.core.records import Claimed, progress_of, to_json
+from jobd.core.records import Finished, progress_of, to_json
 from jobd.core.text import one_line, printable
 
 Level = Literal["info", "warning", "error"]
+Worth = Literal["success", "output", "event"]
+"""The kinds of line, in the order in which they can be spared."""
 
-_ROOM_FOR_SUCCESSES = 4 * 2**20
-_ROOM = 8 * 2**20
 _PLAIN = re.compile(r"[\w.:/,+@-]+", re.ASCII)
 
 
-class Log:
+class Log(ABC):
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._pending: list[str] = []
-        self._size = 0
-        self._dropped = 0
-        self._changed = threading.Condition()
         self._about = lru_cache(4096)(self._render_about)
-        self._start_writing()
 
-    def _start_writing(self) -> None:
-        threading.Thread(target=self._write_for_ever, name="log", daemon=True).start()
+    @abstractmethod
+    def emit(self, text: str, worth: Worth) -> None:
+        """`text` is one or more whole lines."""
 
     def info(self, event: str, **fields: object) -> None:
         self.write("info", event, **fields)
@@ -39,14 +33,14 @@ class Log:
         self.write("warning", event, **fields)
 
     def write(self, level: Level, event: str, **fields: object) -> None:
-        self._add(self._line(level, event, fields), _ROOM)
+        self.emit(self._line(level, event, fields), "event")
 
     def output(self, lines: Iterable[str], **fields: object) -> None:
         """What a worker printed."""
         text = "".join(self._line("info", "output", fields | {"text": line}) for line in lines)
-        self._add(text, (_ROOM_FOR_SUCCESSES + _ROOM) // 2)
+        self.emit(text, "output")
 
-    def successes(self, finished: list[tuple[Claimed, float]], worker: int) -> None:
+    def successes(self, finished: list[Finished], worker: int) -> None:
         """The same lines as `info` would write, at a fraction of its cost."""
         start, about = self._start("info", "job_succeeded"), self._about
         if self._as_json:
@@ -58,11 +52,7 @@ class Log:
             f"{progress_of(job).attempts + 1 if job.progress else 1}{ms_key}{int(seconds * 1000)}{end}"
             for job, seconds in finished
         ]
-        self._add("".join(lines), _ROOM_FOR_SUCCESSES)
-
-    def close(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._size, timeout=2)
+        self.emit("".join(lines), "success")
 
     def _line(self, level: Level, event: str, fields: dict[str, object]) -> str:
         return self._start(level, event) + self._render(fields) + ("}\n" if self._as_json else "\n")
@@ -81,36 +71,6 @@ class Log:
         if self._as_json:
             return "".join(f',"{k}":{to_json(printable(v) if isinstance(v, str) else v)}' for k, v in given)
         return "".join(f" {key}={_as_text(str(value))}" for key, value in given)
-
-    def _add(self, text: str, room: int) -> None:
-        with self._changed:
-            if self._size > room:
-                self._dropped += text.count("\n")
-                return
-            self._pending.append(text)
-            self._size += len(text)
-            self._changed.notify_all()
-
-    def _write_for_ever(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending)
-                text, self._pending = "".join(self._pending), []
-            try:
-                data = memoryview(text.encode())
-                while data:
-                    data = data[os.write(1, data) :]
-                failed = 0
-            except OSError:
-                failed = text.count("\n")
-            with self._changed:
-                self._size -= len(text)
-                self._dropped += failed
-                if self._dropped and not failed:
-                    dropped, self._dropped = self._dropped, 0
-                    self.warning("log_lines_dropped", count=dropped)
-                self._changed.notify_all()
-            time.sleep(0.01)  # let lines gather
 
 
 def _as_text(value: str) -> str:

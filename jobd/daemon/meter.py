@@ -9,10 +9,8 @@ from msgspec import structs
 from jobd.core.catalog import Catalog, spec_of
 from jobd.core.masking import masked, tags_in
 from jobd.core.metrics import Figures, JobFigures, observe
-from jobd.core.records import Attempt, Claimed, progress_of, to_json
+from jobd.core.records import Attempt, Claimed, Finished, progress_of, to_json
 from jobd.ops.completed import ARGUMENT_BYTES, MOST_COMPLETED, Completion
-
-Finished = tuple[Claimed, float]
 
 _QUICK = 0.0001
 """Timing a job quicker than this would cost a real part of it, so of a run of them a sample is timed."""

@@ -11,6 +11,7 @@ from jobd.core.records import (
     Attempt,
     Claimed,
     Failure,
+    Finished,
     Move,
     NewJob,
     Payload,
@@ -94,7 +95,7 @@ class Recorder:
     def write(self, cell: Cell) -> None:
         self.pending.cells[cell.name] = cell
 
-    def succeeded(self, finished: list[tuple[Claimed, float]], worker: int) -> None:
+    def succeeded(self, finished: list[Finished], worker: int, catalog: Catalog) -> None:
         self.pending.done.update({job.id: job.lease for job, _ in finished})
         for job in [job for job, _ in finished if job.tied or len(job.id) > ID_LENGTH]:
             if job.tied:
@@ -105,6 +106,7 @@ class Recorder:
             elif len(job.id) > ID_LENGTH and (steps := chain_in(job.body)):
                 launch(self._follow_up(job), steps, self.store_time())
         self._log.successes(finished, worker)
+        self.meter.succeeded(finished, self.store_time(), catalog)
 
     def keep(self, job: Claimed, result: Result, catalog: Catalog) -> None:
         ttl = to_ms(spec_of(job.name, catalog).keep_result or 0)

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from jobd.core.catalog import Catalog
 from jobd.core.lookahead import SLOW, updated_run_time
-from jobd.core.records import Claimed, NewJob, progress_of
+from jobd.core.records import Claimed, Finished, NewJob, progress_of
 from jobd.core.retry import MAX_LOSSES, Setback
 from jobd.core.units import show_seconds
 from jobd.daemon.appetite import Appetite
@@ -17,6 +18,8 @@ from jobd.daemon.services import Services
 from jobd.daemon.worker import Worker
 from jobd.ops.orders import Orders
 from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report, Staying
+
+_SECONDS = itemgetter(1)
 
 
 class Pool:
@@ -98,14 +101,22 @@ class Pool:
         ledger = self.ledger
         if ledger.line.overflow:
             ledger.line.flush()
-        if ledger.is_stale(now) and ledger.take_back():
-            self.appetite.run_time = max(self.appetite.run_time, SLOW)
+        if now >= ledger.look_at:
+            self._look_for_slow_jobs(now)
         if now >= self._deadline:
             self._enforce_timeout(now)
         if self.crew.boot_failure and self.crew.is_up():  # it has shrunk, and no longer needs that worker
             self.crew.boot_failure = None
         self.crew.end_hung_boots(now)
         return min(ledger.next_look(now), self._deadline)
+
+    def _look_for_slow_jobs(self, now: float) -> None:
+        """One holds up the jobs behind it on the line, and its worker's report of those before it."""
+        were_waiting = self.ledger.is_stale(now) and self.ledger.take_back()
+        for worker in self.crew.workers:
+            worker.read_tally()
+        if were_waiting:
+            self.appetite.run_time = max(self.appetite.run_time, SLOW)
 
     def shed(self, now: float, place_is_wanted: bool) -> None:
         """Retire an idle worker, if there is one too many. A busy one drains only for another pool's sake."""
@@ -164,36 +175,35 @@ class Pool:
                 worker.kill("stop")
 
     def on_reports(self, worker: Worker, reports: list[Report]) -> None:
-        ledger = self.ledger
-        settle = ledger.settle if ledger.spool.held else ledger.jobs.pop
-        finished = []
-        total = 0.0
+        finished: list[Finished] = []
+        others: list[float] = []
+        catalog = worker.catalog or {}
         for report in reports:
-            if report.news is not None:
+            if report.tally:
+                finished += self.ledger.settle_tally(report.tally)
+            elif report.news is not None:
                 self._on_news(worker, report.news)
+                catalog = worker.catalog or {}
                 if report.send:
                     worker.last_reports[report.send] = report
+            elif (job := self.ledger.settle(report.send)) is None:
                 continue
-            job = settle(report.send)
-            total += report.seconds
-            if job is None:
-                continue
-            if report.setback is None:
+            elif report.setback is None:
                 finished.append((job, report.seconds))
                 if report.result is not None:
-                    self._recorder.keep(job, report.result, worker.catalog or {})
+                    self._recorder.keep(job, report.result, catalog)
             else:
+                others.append(report.seconds)
                 if report.setback.hold_lane and not self.closed:
-                    ledger.take_back()  # more of its lane may be waiting ready
-                catalog = worker.catalog or {}
+                    self.ledger.take_back()  # more of its lane may be waiting ready
                 self._recorder.setback(
                     job, report.setback, catalog, self.supervisor, report.seconds, worker.pid
                 )
         if finished:
-            self._recorder.succeeded(finished, worker.pid)
-            self._recorder.meter.succeeded(finished, self._recorder.store_time(), worker.catalog or {})
-        if total:
-            self.appetite.run_time = updated_run_time(self.appetite.run_time, total, len(reports))
+            self._recorder.succeeded(finished, worker.pid, catalog)
+        if total := sum(map(_SECONDS, finished), sum(others)):
+            count = len(finished) + len(others)
+            self.appetite.run_time = updated_run_time(self.appetite.run_time, total, count)
 
     def _on_news(self, worker: Worker, news: News) -> None:
         if isinstance(news, Hello):

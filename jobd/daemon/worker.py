@@ -1,7 +1,6 @@
 """One worker process, as the daemon sees it."""
 
 import contextlib
-import mmap
 import os
 import signal
 import socket
@@ -18,17 +17,7 @@ from jobd.daemon.spawning import spawn_worker
 from jobd.worker import leftovers
 from jobd.worker.lifeline import kill_group_on_close
 from jobd.worker.recycling import resident_memory
-from jobd.worker.wire import (
-    SEND,
-    START_BY,
-    STARTED,
-    TICKET_SIZE,
-    BootFailed,
-    Plan,
-    Report,
-    slot_headers,
-    stop_flag_of,
-)
+from jobd.worker.wire import SEND, START_BY, STARTED, BootFailed, Plan, Report, SharedMemory
 
 _decode_reports = msgspec.json.Decoder(Report).decode_lines
 _LONGEST_LINE = 16384
@@ -60,7 +49,6 @@ class Worker:
         self.last_output: deque[str] = deque(maxlen=5)
         self._partial_report = self._partial_output = b""
 
-        slot_count = plan.supervisor.concurrency
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
             def pair(our_end: int, their_end: int) -> tuple[int, int]:
@@ -72,9 +60,8 @@ class Worker:
 
             slots = os.memfd_create("jobd-slots")
             theirs.callback(os.close, slots)
-            os.ftruncate(slots, slot_count * TICKET_SIZE + 1)
-            memory = memoryview(mmap.mmap(slots, 0))
-            self._headers, self.stop_flag = slot_headers(memory, slot_count), stop_flag_of(memory)
+            self._shared = SharedMemory(slots, plan.supervisor.concurrency)
+            self.stop_flag = self._shared.stop_flag
             self._reports, reports = pair(*os.pipe())
             self._output, output = pair(*os.pipe())
             our_lifeline, lifeline = pair(*(end.detach() for end in socket.socketpair()))
@@ -97,7 +84,12 @@ class Worker:
 
     def slots(self, or_start_by: bool = False) -> dict[int, float]:
         """The send number in each slot, with when its job started, or 0. A slot may name a finished job."""
-        return {int(slot[SEND]): slot[STARTED] or or_start_by * slot[START_BY] for slot in self._headers}
+        headers = self._shared.headers
+        return {int(slot[SEND]): slot[STARTED] or or_start_by * slot[START_BY] for slot in headers}
+
+    def read_tally(self) -> None:
+        """Most of what it names has been reported, or will be again."""
+        self._owner.on_reports(self, [Report(0, tally=list(self._shared.tally))])
 
     def memory(self) -> int:
         return resident_memory(self.pid)
@@ -151,6 +143,7 @@ class Worker:
         )
         while self.read_reports():
             pass
+        self.read_tally()
         self._read_output(last=True)
         self._resources.close()
         self._process.close()

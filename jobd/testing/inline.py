@@ -16,7 +16,7 @@ from jobd.core.leases import ItemLease
 from jobd.core.records import Claimed, Result, progress_of
 from jobd.core.retry import Setback
 from jobd.core.settings import Settings, SupervisorSettings
-from jobd.daemon.log import Log
+from jobd.daemon.log import Log, Worth
 from jobd.daemon.outcomes import Recorder
 from jobd.ops.orders import read_orders
 from jobd.store.contract import Change, Claim
@@ -35,11 +35,8 @@ _JOB_ERRORS = (Exception, BaseExceptionGroup, JobTimeout, SystemExit, asyncio.Ca
 class _Log(Log):
     """Through `logging`, which test runners capture."""
 
-    def _start_writing(self) -> None:
-        self._logger = logging.getLogger("jobd.testing")
-
-    def _add(self, text: str, room: int) -> None:
-        self._logger.info("%s", text.rstrip())
+    def emit(self, text: str, worth: Worth) -> None:
+        logging.getLogger("jobd.testing").info("%s", text.rstrip())
 
 
 class _Recorder(Recorder):
@@ -93,7 +90,7 @@ class InlineWorker:
             else:
                 if ending:
                     recorder.keep(job, ending, catalog)
-                recorder.succeeded([(job, 0)], os.getpid())
+                recorder.succeeded([(job, 0)], os.getpid(), catalog)
         self._store.exchange(recorder.take().change(self._store))
 
     def attempt(self, job: Claimed) -> Setback | Result | None:

@@ -1,7 +1,6 @@
 """A worker's side of the line, the slots and the report pipe."""
 
 import io
-import mmap
 import os
 
 import msgspec
@@ -12,17 +11,17 @@ from jobd.worker.wire import (
     OFFSET,
     SEND,
     SIZE,
-    TICKET_SIZE,
+    TALLY_LENGTH,
     Delivery,
     Leaving,
     Report,
+    SharedMemory,
     reopen_without_blocking,
-    slot_headers,
-    stop_flag_of,
 )
 
 _decode = msgspec.msgpack.Decoder(Delivery).decode
 _encode = msgspec.json.Encoder().encode
+_GATHER_FOR = 0.0005
 
 
 class Channel:
@@ -33,10 +32,11 @@ class Channel:
         self.line = descriptors["line at once"]
         self._reports = descriptors["reports"]
         self._spool = descriptors["spool"]
-        memory = memoryview(mmap.mmap(descriptors["slots"], 0))
-        self._slots = [memory[n * TICKET_SIZE :][:TICKET_SIZE] for n in range(slot_count)]
-        self.stop_flag = stop_flag_of(memory)
-        self.headers = slot_headers(memory, slot_count)
+        memory = SharedMemory(descriptors["slots"], slot_count)
+        self._slots, self.headers, self.stop_flag = memory.slots, memory.headers, memory.stop_flag
+        self._tally = memory.tally
+        self._tallied = 0
+        self._report_by = 0.0
 
     def receive(self, slot: int, wait: bool) -> Delivery | Leaving | None:
         """The next job, or why this worker is to stop. Without `wait`, None if the line is empty."""
@@ -50,6 +50,22 @@ class Channel:
         if size > INLINE:
             return _decode(os.pread(self._spool, size, int(header[OFFSET])))
         return _decode(memory[HEADER.size : HEADER.size + size])
+
+    def tally(self, send: float, started: float, ended: float) -> None:
+        """Note a success. Call `report_tally` before waiting for a job."""
+        tally, at = self._tally, self._tallied
+        if not at:
+            self._report_by = started + _GATHER_FOR
+        tally[at] = ended - started
+        tally[at + 1] = send
+        self._tallied = at = at + 2
+        if at == TALLY_LENGTH or ended > self._report_by:
+            self.report_tally()
+
+    def report_tally(self) -> None:
+        if tallied := self._tallied:
+            self._tallied = 0
+            self.report(Report(0, tally=self._tally[:tallied].tolist()))  # type: ignore[arg-type]
 
     def report(self, report: Report) -> None:
         data = _encode(report) + b"\n"

@@ -54,13 +54,15 @@ class SerialRunner:
             else:
                 header[STARTED] = started
                 ending = self._attempt(delivery, started)
-            report = Report(int(header[SEND]), monotonic() - started)
-            if ending is not None:
+            if ending is None:
+                channel.tally(header[SEND], started, monotonic())
+            else:
+                report = Report(int(header[SEND]), monotonic() - started)
                 report.end_with(ending)
                 if report.setback and self._left_something(report.setback, started):
                     report.news = Leaving("leftovers")  # the daemon records the outcome once we are gone
                     return channel.report(report)
-            channel.report(report)
+                channel.report(report)
             header[STARTED] = 0
             if recycling.applies:
                 recycling.jobs += 1
@@ -69,6 +71,7 @@ class SerialRunner:
                     return channel.report(Report(0, news=Leaving(cause)))
 
     def _wait(self) -> Delivery | Leaving:
+        self._channel.report_tally()
         self._clear_timers()
         ends_at = self._recycling.ends_at
         while (delivery := self._channel.receive(0, ends_at == math.inf)) is None:

@@ -4,8 +4,12 @@ The line carries tickets of one size: a header of doubles, then a `Delivery` if 
 whole batch in one call, and a worker reads one ticket at a time, straight into a slot of memory that it
 shares with the daemon. The kernel fills the slot as it takes the ticket off the line, so however a worker
 dies, its slots name exactly the jobs that it took.
+
+A report costs as much as an empty job, so a worker gathers quick successes in a tally, and reports them
+together. The tally is in the shared memory too: the daemon reads it there if the worker dies or is slow.
 """
 
+import mmap
 import os
 import struct
 
@@ -27,6 +31,9 @@ RETIRE = TICKET.pack(0, -1, 0, 0, 0, b"")
 """Only a worker that asks for a job can read it, so no job is cut short."""
 RETIRE_IF_IDLE = TICKET.pack(0, -2, 0, 0, 0, b"")
 """A worker that is running other jobs answers `Staying`."""
+
+TALLY_LENGTH = 128
+"""In doubles: for each success, its seconds and then its send number."""
 
 KILL_GRACE = 0.2
 """How long after the supervisor timeout a worker's own kernel timer fires, if the daemon has not acted."""
@@ -78,13 +85,14 @@ News = Hello | BootFailed | Leaving | Holding | Staying
 
 
 class Report(Struct, array_like=True, gc=False):
-    """One line of JSON on a worker's report pipe: how a job ended, or, with send 0, news of the worker."""
+    """One line of JSON on a worker's report pipe: how a job ended, or, with send 0, news or a tally."""
 
     send: int
     seconds: float = 0
     setback: Setback | None = None
     news: News | None = None
     result: Result | None = None
+    tally: list[float] | None = None
 
     def end_with(self, ending: Setback | Result) -> None:
         if isinstance(ending, Setback):
@@ -93,13 +101,17 @@ class Report(Struct, array_like=True, gc=False):
             self.result = ending
 
 
-def slot_headers(memory: memoryview, count: int) -> list["memoryview[float]"]:
-    return [memory[n * TICKET_SIZE :][: HEADER.size].cast("d") for n in range(count)]
+class SharedMemory:
+    """A worker's slots, its tally, and a byte that says that the daemon is stopping."""
 
-
-def stop_flag_of(memory: memoryview) -> memoryview:
-    """The byte after the slots."""
-    return memory[-1:]
+    def __init__(self, descriptor: int, slot_count: int) -> None:
+        tally_at = slot_count * TICKET_SIZE
+        os.ftruncate(descriptor, tally_at + 8 * TALLY_LENGTH + 1)
+        memory = memoryview(mmap.mmap(descriptor, 0))
+        self.slots = [memory[at : at + TICKET_SIZE] for at in range(0, tally_at, TICKET_SIZE)]
+        self.headers = [slot[: HEADER.size].cast("d") for slot in self.slots]
+        self.tally = memory[tally_at:-1].cast("d")
+        self.stop_flag = memory[-1:]
 
 
 def reopen_without_blocking(pipe: int) -> int:
