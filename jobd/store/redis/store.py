@@ -115,10 +115,13 @@ class RedisStore(Store):
     def peek(self, lease: QueueLease, limit: int) -> Peek:
         given = {"queue": lease.queue_id, "lease": lease.id, "holder": lease.holder}
         duration = lease.expires_at - lease.obtained_at
-        now, held_until, queue, lanes = self._run(
+        now, held_until, queue, vested, limited = self._run(
             "peek", duration=duration, limit=min(limit, _MOST_AT_ONCE), **given
         )
-        return Peek(now, held_until, _offer(*queue), [_offer(*lane) for lane in lanes])
+        ruled = {lane[0]: _offer(*lane) for lane in limited}
+        pointers = zip(vested[::2], vested[1::2], strict=True)
+        lanes = [ruled.get(lane) or Offer(lane.decode(), int(at)) for lane, at in pointers]
+        return Peek(now, held_until, _offer(*queue), lanes)
 
     def take(self, lease: QueueLease, claim: Claim, queue: Grant, lanes: Sequence[Grant]) -> Exchanged:
         given = {"queue": lease.queue_id, "lease": lease.id, "starts": queue.starts}

@@ -7,11 +7,12 @@ end
 -- Leases ready jobs from the heads of a queue's lanes. Each want is {lane, most}, and is given `taken` and `emptied`.
 local function lease_from(reply, lease, queue, wants, duration)
   local ids, dues, owners, found = {}, {}, {}, 0
-  for _, want in ipairs(wants) do
-    want.key, want.taken = waiting_key(queue, want.lane), 0
-    local head = call('ZRANGE', want.key, '0', text(want.most), 'WITHSCORES')
-    want.seen = #head / 2
-    for place = 1, math.min(want.most, want.seen) do
+  local prefix, keys, seen = waiting_key(queue, ''), {}, {}
+  for at, want in ipairs(wants) do
+    keys[at], want.taken = prefix .. want.lane, 0
+    local head = call('ZRANGE', keys[at], '0', text(want.most), 'WITHSCORES')
+    seen[at] = #head / 2
+    for place = 1, math.min(want.most, seen[at]) do
       if tonumber(head[2 * place]) > now then break end
       found = found + 1
       ids[found], dues[found], owners[found] = head[2 * place - 1], head[2 * place], want
@@ -30,7 +31,7 @@ local function lease_from(reply, lease, queue, wants, duration)
     reply[1][before + place], reply[2][before + place] = id, due
     reply[3][before + place], reply[4][before + place] = record, marks[place]
     if large then reply[5][#reply[5] + 1] = call('HGET', K .. 'bodies', id) end
-    entries[2 * place - 1], entries[2 * place] = id, (want.lane == '' and plain or in_lane) .. due
+    entries[2 * place - 1], entries[2 * place] = id, want.lane == '' and plain .. due or in_lane .. due .. SEP .. want.lane
     scored[2 * place - 1], scored[2 * place] = ends, id
     if want.lane ~= '' then laned[#laned + 1] = id end
   end
@@ -39,10 +40,10 @@ local function lease_from(reply, lease, queue, wants, duration)
   in_chunks('ZREM', K .. 'laned:' .. queue, laned)
 
   local started, empty = {}, {}
-  for _, want in ipairs(wants) do
-    want.emptied = want.taken == want.seen
+  for at, want in ipairs(wants) do
+    want.emptied = want.taken == seen[at]
     if want.taken > 0 then
-      if want.emptied then empty[#empty + 1] = want.key else call('ZREMRANGEBYRANK', want.key, '0', text(want.taken - 1)) end
+      if want.emptied then empty[#empty + 1] = keys[at] else call('ZREMRANGEBYRANK', keys[at], '0', text(want.taken - 1)) end
       if want.lane ~= '' then started[want.lane] = want.taken end
     end
   end

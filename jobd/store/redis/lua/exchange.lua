@@ -6,7 +6,7 @@ if not cells_are_as_expected() then return refuse('') end
 for _, move in ipairs(request.moves) do
   if split(call('HGET', K .. 'leases', move[1]) or '', 1) ~= move[2] then return refuse('') end
 end
-local simple, by_queue, in_lanes, others = {}, {}, {}, {}
+local simple, by_queue, ended, others = {}, {}, {}, {}
 for place, entry in ipairs(in_chunks('HMGET', K .. 'leases', request.done)) do
   local id = request.done[place]
   local lease, queue, kind = string.match(entry or '', '^([^\31]*)\31([^\31]*)\31(.)')
@@ -16,18 +16,15 @@ for place, entry in ipairs(in_chunks('HMGET', K .. 'leases', request.done)) do
   else
     local ids = by_queue[queue] or {}
     by_queue[queue], ids[#ids + 1], simple[#simple + 1] = ids, id, id
-    if kind == 'l' then in_lanes[#in_lanes + 1] = id end
+    if kind == 'l' then
+      local lanes, lane = ended[queue] or {}, string.match(entry, '^.*\31(.*)')
+      ended[queue], lanes[lane] = lanes, (lanes[lane] or 0) - 1
+    end
   end
 end
 
 write_cells()
 
-local ended = {}
-for _, record in ipairs(in_chunks('HMGET', K .. 'jobs', in_lanes)) do
-  local _, _, queue, lane = split(record, 4)
-  ended[queue] = ended[queue] or {}
-  ended[queue][lane] = (ended[queue][lane] or 0) - 1
-end
 for queue, changes in pairs(ended) do count_running(queue, changes) end
 for queue, ids in pairs(by_queue) do
   in_chunks('ZREM', K .. 'running:' .. queue, ids)

@@ -7,7 +7,7 @@
 -- bodies            hash    id -> a large body, so that reading a record never copies one
 -- marks             hash    id -> lost|ever started|progress|history, for a job that has been claimed before
 -- leases            hash    id -> lease|queue|kind|due time; kind is p (running, plain), l (running, in a
---                           lane) or w (recovered and waiting, while a late outcome is still welcome)
+--                           lane, which follows) or w (recovered and waiting, while a late outcome is still welcome)
 -- sizes             hash    queue -> jobs waiting or running;  !queue -> failed jobs
 -- waiting:Q|LANE    zset    id by due time; the plain jobs' lane is empty
 -- laned:Q           zset    id by due time, for all of a queue's lanes together
@@ -40,7 +40,12 @@ if not now then
   now = time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
-local function text(number) return string.format('%d', number) end
+local last_number, last_text
+local function text(number)  -- formatting is slow, and loops often repeat a number
+  if number ~= last_number then last_number, last_text = number, string.format('%d', number) end
+  return last_text
+end
+
 local function given(value) if value ~= null then return value end end
 local function refuse(what) return redis.error_reply('REFUSED ' .. what) end
 local function waiting_key(queue, lane) return K .. 'waiting:' .. queue .. SEP .. lane end

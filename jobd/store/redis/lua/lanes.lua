@@ -17,6 +17,15 @@ local function load_lane(queue, name, stored)
   return lane
 end
 
+-- The entries of those lanes that have one, by their place among the names.
+local function stored_lanes(queue, names)
+  local key, entries = K .. 'lanes:' .. queue, {}
+  for place, stored in ipairs(call('EXISTS', key) == 1 and in_chunks('HMGET', key, names) or {}) do
+    entries[place] = stored or nil
+  end
+  return entries
+end
+
 -- A lane that has been forgotten gets its rules back from the job that returns to it.
 local function touch(queue, name, rules, stored)
   local key = queue .. SEP .. name
@@ -80,14 +89,15 @@ end
 
 -- `changes` maps lanes to how many more jobs run in each.
 local function count_running(queue, changes)
-  local key, names = 'busy:' .. queue, {}
+  local key, names, busy, idle = K .. 'busy:' .. queue, {}, {}, {}
   for name in pairs(changes) do names[#names + 1] = name end
-  for place, before in ipairs(in_chunks('HMGET', K .. key, names)) do
+  for place, before in ipairs(in_chunks('HMGET', key, names)) do
     local name = names[place]
     local running = (before or 0) + changes[name]
-    if running > 0 then later('HSET', key, name, text(running)) else later('HDEL', key, name) end
+    if running > 0 then busy[#busy + 1], busy[#busy + 2] = name, text(running) else idle[#idle + 1] = name end
   end
-  flush()
+  in_chunks('HSET', key, busy)
+  in_chunks('HDEL', key, idle)
 end
 
 -- Takes a live job out of wherever it waits or runs, and returns its due time.
