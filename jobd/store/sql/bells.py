@@ -3,14 +3,19 @@
 import contextlib
 import os
 import select
+import time
 from collections.abc import Iterator, Sequence
 
 from jobd.store.files import make_shared_directory
+
+_LIST_EVERY = 0.05
 
 
 class Bells:
     def __init__(self, directory: str) -> None:
         self._directory = directory
+        self._names: list[str] = []
+        self._list_at = 0.0
 
     def ring(self, queues: Sequence[str]) -> None:
         if not queues:
@@ -18,7 +23,10 @@ class Bells:
         # Up to PIPE_BUF bytes are written whole or not at all.
         message = " ".join(queues).encode()[: select.PIPE_BUF - 1] + b" "
         try:
-            for name in os.listdir(self._directory):
+            if (now := time.monotonic()) > self._list_at:
+                self._list_at = now + _LIST_EVERY
+                self._names = os.listdir(self._directory)
+            for name in self._names:
                 # Opened for reading too, so that a daemon that has gone causes no SIGPIPE.
                 pipe = os.open(f"{self._directory}/{name}", os.O_RDWR | os.O_NONBLOCK)
                 try:
@@ -37,6 +45,7 @@ class Bells:
             os.mkfifo(path)
         os.chmod(path, 0o660)
         with open(path, "r+b", buffering=0) as pipe:
+            time.sleep(_LIST_EVERY)  # by then every producer knows of us
             yield set()
             while True:
                 yield set(pipe.read(65536).decode(errors="replace").split())

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import asdict
+
 from jobd.core.records import NewJob, to_json
 from jobd.core.settings import QueueLimits
 from jobd.store.contract import Cell, Change, first_of_each_key
@@ -11,6 +13,8 @@ SETTLE = (Step("settle_empty", {}), Step("settle_pointers", {}))
 
 
 def steps_to_insert(jobs: Sequence[NewJob]) -> list[Step]:
+    if len(jobs) == 1 and not (jobs[0].lane or jobs[0].unique_key):
+        return [Step("insert_one", asdict(jobs[0]))]
     if not any(job.lane or job.unique_key for job in jobs):
         return [Step("insert", {"jobs": to_json(jobs)})]
     return [

@@ -44,7 +44,7 @@ _SETTINGS = [
     ),
 ]
 # These run side by side. A transaction that writes with any other takes the store's lock, as on SQLite.
-_NEED_NO_LOCK = {"insert", "claim", "delete_done", "next_due", "now"}
+_NEED_NO_LOCK = {"insert", "insert_one", "claim", "delete_done", "next_due", "now"}
 _NOTIFY_GAP = 0.01
 _PING_AFTER = 5
 _POOLER_POLL = 0.05
@@ -67,7 +67,7 @@ class Postgres(Database):
         self._parts = {
             name: re.split(rb":([a-z_]+)", keys_first(sql).encode()) for name, sql in self._text.items()
         }
-        self._parts["insert"] = self._parts["call_insert"]
+        self._parts["insert_one"] = self._parts["call_insert"]
         self._refuse = names["refuse"].encode()
         self._link: Shared[Link] = Shared(self._connect, Link.is_usable, self.label, patience)
         self._dead_rows = 0
@@ -84,7 +84,7 @@ class Postgres(Database):
     def migrate(self) -> None:
         self.vitals()
         with self._errors(), self._link as link:
-            insert = self._text["insert"].replace(":jobs", "$1").replace(":now", "$2")
+            insert = self._text["insert_one"].replace(":", "_")
             steps = [Step("lock", {}), Step("create", {"schema": self._text["schema"], "insert": insert})]
             self._send(link, steps, _SETTINGS[:1])
             self._check(link)
@@ -118,7 +118,7 @@ class Postgres(Database):
             if not link.checked:
                 self._check(link)
             settings = _SETTINGS
-            if names == {"insert"}:  # it waits for no lock, and its plan is kept
+            if names == {"insert_one"}:  # it waits for no lock, and its plan is kept
                 settings = [] if link.reads_committed else _SETTINGS[:1]
             results = self._send(link, [*lock, *steps, *self._notify(ring)], settings)
         self._dead_rows += sum(step.touches or 0 for step in steps)

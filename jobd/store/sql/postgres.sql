@@ -118,13 +118,13 @@ DO $$create$$ BEGIN
     IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '$schema_name' AND tablename = 'format') THEN
         EXECUTE :schema;
         -- A function keeps its plan, as a prepared statement would, and no pooler minds.
-        EXECUTE format('CREATE FUNCTION $schema.insert_jobs(jsonb, bigint) RETURNS void LANGUAGE plpgsql AS %L',
-            'BEGIN ' || :insert || '; END');
+        EXECUTE format('CREATE FUNCTION $schema.insert_job(_id text, _queue text, _name text, _body text, _delay bigint,
+            _at bigint, _now bigint) RETURNS void LANGUAGE plpgsql AS %L', 'BEGIN ' || :insert || '; END');
     END IF;
 END $$create$$;
 
 -- name: call_insert
-SELECT $schema.insert_jobs(:jobs, $now);
+SELECT $schema.insert_job(:id, :queue, :name, :body, :delay, :at, $now);
 
 -- name: stamps
 -- A queue's stamp changes whenever a job enters or leaves it.

@@ -12,7 +12,7 @@ import apsw
 from jobd.core.errors import ConfigError, StoreUnavailable
 from jobd.core.settings import StoreAddress
 from jobd.store.connection import Shared
-from jobd.store.contract import Clock, Conflict, Vitals, check_format, refusal
+from jobd.store.contract import DEADLINE, Clock, Conflict, Vitals, check_format, refusal
 from jobd.store.files import open_shared
 from jobd.store.sql.bells import Bells
 from jobd.store.sql.database import TABLES, Database, Mode, Rows, Step, load_statements
@@ -31,6 +31,8 @@ _WORDS = {
 }
 _SPARE_PAGES = 8192
 """32 MB stay for the next burst: a file that has to grow makes every sync dearer."""
+_LONGEST_LOG = {"write": 3000, "durable": 600}
+"""In pages. A checkpoint holds up all writers, but a log that grows makes every sync dearer."""
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -56,7 +58,6 @@ class _File:
         self._inode = os.stat(path).st_ino
         self._gate, self._write = (open(open_shared(f"{path}-{lock}"), "rb", 0) for lock in ("gate", "write"))  # noqa: SIM115
         self._log: BinaryIO | None = None
-        self._synced = 0
         self.checked = False
 
     def is_in_place(self) -> bool:
@@ -66,14 +67,9 @@ class _File:
         except FileNotFoundError:
             return False
 
-    def plan_checkpoint(self, mode: Mode) -> None:
-        """A checkpoint holds up all writers, so it is rare; but a log that grows makes every sync dearer."""
-        self._synced += mode == "durable"
-        self.sql.wal_autocheckpoint(1 if mode == "durable" and self._synced % 250 == 0 else 3000)
-
     def lock(self, deadline: float) -> None:
         try:
-            for lock in (self._gate, self._write):
+            for lock, pause in ((self._gate, 0.0003), (self._write, 0.00002)):
                 while True:
                     try:
                         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -81,7 +77,7 @@ class _File:
                     except BlockingIOError:
                         if (left := deadline - time.monotonic()) <= 0:
                             raise TimeoutError("another process is holding its write lock") from None
-                        time.sleep(0.0001 if lock is self._write and left > 4.4 else 0.001)
+                        time.sleep(pause if left > DEADLINE - 0.1 else 0.001)
         finally:
             fcntl.flock(self._gate, fcntl.LOCK_UN)
 
@@ -167,7 +163,7 @@ class SQLite(Database):
                     file.checked = True
                 if mode == "read":
                     return self._transaction(file.sql, "BEGIN", steps)
-                file.plan_checkpoint(mode)
+                file.sql.wal_autocheckpoint(_LONGEST_LOG[mode])
                 try:
                     file.lock(self._file.deadline)
                     results = self._transaction(file.sql, "BEGIN IMMEDIATE", steps)

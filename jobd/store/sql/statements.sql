@@ -14,6 +14,11 @@ SELECT value->>0, value->>1, value->>2, octet_length(value->>3),
 FROM $rows(:jobs) WHERE true
 ON CONFLICT DO NOTHING;
 
+-- name: insert_one
+-- The usual dispatch, for which unpacking a batch would be a good part of the work.
+INSERT INTO $jobs (id, queue, name, size, due_at, body)
+VALUES (:id, :queue, :name, octet_length(:body), coalesce(:at, $now + :delay), :body) ON CONFLICT DO NOTHING;
+
 -- name: check_size
 SELECT $refuse(queue) FROM $sizes WHERE queue = :queue GROUP BY queue HAVING sum(live) > :max_size;
 
