@@ -1,7 +1,7 @@
 """What becomes of a job whose attempt did not succeed."""
 
 import random
-from typing import Literal
+from typing import Literal, final
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ UNKNOWN_GRACE_MS = 600_000
 """How long a job waits for a deploy to bring the code that can run it."""
 
 
+@final
 class Setback(Struct, omit_defaults=True):
     """How an attempt ended, when it wasn't with success."""
 

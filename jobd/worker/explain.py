@@ -19,7 +19,10 @@ def explain(error: BaseException, scrub: Callable[[str], str] = str) -> tuple[st
     except BaseException:
         message = "(its text could not be read)"
     try:
-        report = traceback.TracebackException.from_exception(error)
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(_OURS):  # reading one is slow
+            frames = frames.tb_next
+        report = traceback.TracebackException(type(error), error, frames)
         own = [frame for frame in report.stack if not frame.filename.startswith((_OURS, "<frozen importlib"))]
         report.stack = traceback.StackSummary.from_list(own)
         trace = "".join(report.format())

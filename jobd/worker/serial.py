@@ -45,7 +45,7 @@ class SerialRunner:
         header = channel.headers[0]
         while True:
             delivery = channel.receive(0, False) or self._wait()
-            if isinstance(delivery, Leaving):
+            if type(delivery) is Leaving:
                 self._clear_timers()
                 return channel.report(Report(0, news=delivery))
             started = monotonic()
@@ -95,28 +95,29 @@ class SerialRunner:
             self._kill_timer.set(self._timers_good_until + self._supervisor.timeout + KILL_GRACE)
             self._timeout = 0
         prepared = self._prepare(delivery.name, delivery.body)
-        if isinstance(prepared, Setback):
+        if type(prepared) is Setback:
             return prepared
-        run = Run(delivery.id, delivery.queue, prepared[0].name, delivery.attempt, delivery.body)
+        job, _, _, timeout = prepared
+        run = Run(delivery.id, delivery.queue, job.name, delivery.attempt, delivery.body)
         try:
             try:
                 self._in_job = True
-                if prepared[3] != self._timeout:
-                    self._set_alarm(prepared[3])
+                if timeout != self._timeout:
+                    self._set_alarm(timeout)
                 context = self._context.copy()
                 result = context.run(call_job, run, prepared)
                 if result is not None and inspect.isawaitable(result):
                     tasks = self._lifecycle.tasks
-                    result = tasks.run(tasks.within(result, prepared[3], started), context)
+                    result = tasks.run(tasks.within(result, timeout, started), context)
             finally:
                 self._in_job = False
         except BaseException as error:
             if self._forked:
                 raise
-            return setback_from(error, prepared[0], delivery.body)
+            return setback_from(error, job, delivery.body)
         if self._forked:  # a job's child has run off the end of the job
             os._exit(0)
-        return prepared[0].signature.encode_result(result) if prepared[0].spec.keep_result else None
+        return job.signature.encode_result(result) if job.spec.keep_result else None
 
     def _set_alarm(self, timeout: float) -> None:
         self._timeout = timeout

@@ -12,6 +12,7 @@ together. The tally is in the shared memory too: the daemon reads it there if th
 import mmap
 import os
 import struct
+from typing import final
 
 from msgspec import Struct
 
@@ -67,6 +68,7 @@ class BootFailed(Struct, tag=True):
     misconfigured: bool = False
 
 
+@final
 class Leaving(Struct, tag=True):
     cause: str
 
