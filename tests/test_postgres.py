@@ -16,7 +16,7 @@ from jobd.core.leases import ItemLease
 from jobd.core.records import Move, NewJob
 from jobd.core.settings import QueueLimits, StoreAddress
 from jobd.store import open_store
-from jobd.store.contract import Cell, Change, Claim
+from jobd.store.contract import Cell, Change, Claim, Selection
 from jobd.store.rounds import Limits, fetch
 from tests.harness import App, until
 from tests.servers import Postgres, Server, program
@@ -220,6 +220,25 @@ def test_busy_tables_are_vacuumed_by_count_not_proportion(store, admin, name):
     assert {table for (table,) in tables} == {"jobs", "sizes", "lanes", "turns", "cells"}
 
 
+def entries_read(store, admin, name):
+    store.close()  # a session reports its figures as it ends
+    sessions = "SELECT FROM pg_stat_activity WHERE application_name = %s"
+    until(lambda: not admin.execute(sessions, [name]).rowcount)
+    total = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = %s"
+    return admin.execute(total, [f"jobd_{name}"]).fetchone()[0]
+
+
+def test_a_page_of_failed_jobs_reads_only_itself(connect, postgres_server, admin, name):
+    store = connect(f"{postgres_server.url}?application_name={name}")
+    store.migrate()
+    store.push([job() for _ in range(3000)], {})
+    moves = [Move(each.id, each.lease, reason="exception", error="E") for each in claim(store, limit=3000)]
+    store.exchange(Change(moves=moves))
+    before = entries_read(store, admin, name)
+    assert len(store.page("failed", Selection(), None, 100).jobs) == 100
+    assert entries_read(store, admin, name) - before < 200
+
+
 def test_statistics_from_an_empty_queue_cause_no_scans(connect, postgres_server, admin, name):
     store = connect(f"{postgres_server.url}?application_name={name}")
     store.migrate()
@@ -228,21 +247,14 @@ def test_statistics_from_an_empty_queue_cause_no_scans(connect, postgres_server,
     admin.execute(f"ANALYZE jobd_{name}.jobs, jobd_{name}.lanes")
     store.push([job(lane=f"lane{n}", unique_key=f"key{n}") for n in range(2000)], {})
 
-    def entries_read():
-        store.close()  # a session reports its figures as it ends
-        sessions = "SELECT FROM pg_stat_activity WHERE application_name = %s"
-        until(lambda: not admin.execute(sessions, [name]).rowcount)
-        total = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = %s"
-        return admin.execute(total, [f"jobd_{name}"]).fetchone()[0]
-
     claim(store)  # steps over the dead entries that the push has left
-    before = entries_read()
+    before = entries_read(store, admin, name)
     first, *rest = claim(store)
     assert store.held({first.id: first.lease}) == {first.id}
     store.exchange(Change(moves=[Move(first.id, first.lease, 1000, hold_lane=True)]))
     finish(store, rest)
     store.remove([first.id], "waiting")
-    assert entries_read() - before < 2000
+    assert entries_read(store, admin, name) - before < 2000
 
 
 def test_vitals_name_risky_settings_and_refuse_other_encodings(connect, postgres_server, admin, name):

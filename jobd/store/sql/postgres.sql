@@ -28,7 +28,8 @@ CREATE TABLE $jobs (
 CREATE INDEX jobs_in_order ON $jobs (state, queue, lane, due_at, seq);
 CREATE INDEX jobs_unique ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND reason IS NULL;
 CREATE INDEX jobs_failed ON $jobs (due_at, seq) WHERE reason IS NOT NULL;
-CREATE INDEX jobs_by_error ON $jobs (queue, name, pattern, due_at, lane) WHERE reason IS NOT NULL;
+-- Its condition is spelt another way, or the planner would read and sort all of it for each page of failed jobs.
+CREATE INDEX jobs_by_error ON $jobs (queue, name, pattern, due_at, lane) WHERE reason <> '';
 
 -- A queue's size is the sum of its rows. A writer adds to one that no other has locked, so none waits.
 CREATE TABLE $sizes (
@@ -59,9 +60,12 @@ BEGIN
 END $$body$$ LANGUAGE plpgsql;
 
 CREATE FUNCTION $schema.count_failed() RETURNS trigger AS $$body$$
-DECLARE sign integer = CASE WHEN new.reason IS NULL THEN -1 ELSE 1 END;
 BEGIN
-    PERFORM $schema.add_to_size(new.queue, -sign, sign);
+    PERFORM $schema.add_to_size(queue, -sum(more), sum(more)) FROM (
+        SELECT queue, 1 AS more FROM changed WHERE reason IS NOT NULL
+        UNION ALL
+        SELECT queue, -1 FROM earlier WHERE reason IS NOT NULL) AS failed
+    GROUP BY queue;
     RETURN NULL;
 END $$body$$ LANGUAGE plpgsql;
 
@@ -69,8 +73,8 @@ CREATE TRIGGER count_insert AFTER INSERT ON $jobs REFERENCING NEW TABLE AS chang
 FOR EACH STATEMENT EXECUTE FUNCTION $schema.count_rows();
 CREATE TRIGGER count_delete AFTER DELETE ON $jobs REFERENCING OLD TABLE AS changed
 FOR EACH STATEMENT EXECUTE FUNCTION $schema.count_rows();
-CREATE TRIGGER count_failed AFTER UPDATE OF reason ON $jobs
-FOR EACH ROW WHEN ((old.reason IS NULL) <> (new.reason IS NULL)) EXECUTE FUNCTION $schema.count_failed();
+CREATE TRIGGER count_failed AFTER UPDATE ON $jobs REFERENCING OLD TABLE AS earlier NEW TABLE AS changed
+FOR EACH STATEMENT EXECUTE FUNCTION $schema.count_failed();
 
 CREATE FUNCTION $schema.refuse(what text) RETURNS boolean AS $$body$$
 BEGIN

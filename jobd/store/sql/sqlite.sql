@@ -31,7 +31,7 @@ CREATE INDEX "$name.jobs_in_order" ON $jobs (state, queue, lane, due_at);
 CREATE INDEX "$name.jobs_unique" ON $jobs (unique_key) WHERE unique_key IS NOT NULL AND reason IS NULL;
 CREATE INDEX "$name.jobs_large" ON $jobs (size) WHERE size > 2000 AND reason IS NULL;
 CREATE INDEX "$name.jobs_failed" ON $jobs (due_at) WHERE reason IS NOT NULL;
-CREATE INDEX "$name.jobs_by_error" ON $jobs (queue, name, pattern, due_at, lane) WHERE reason IS NOT NULL;
+CREATE INDEX "$name.jobs_by_error" ON $jobs (queue, name, pattern, due_at, lane) WHERE reason <> '';
 
 -- Triggers keep the sizes, so no way in or out can forget them.
 CREATE TABLE $sizes (

@@ -88,7 +88,7 @@ ORDER BY due_at DESC, seq DESC LIMIT :limit;
 
 -- name: failure_groups
 SELECT queue, name, pattern, count(*), max(due_at) FROM $jobs
-WHERE reason IS NOT NULL AND due_at >= :since
+WHERE reason <> '' AND due_at >= :since
   AND queue = coalesce(:queue, queue) AND name = coalesce(:job, name) AND substr(pattern, 1, length(:error)) = :error
   AND (:lane = '' OR substr(lane, 1, length(:lane)) = :lane)
 GROUP BY queue, name, pattern ORDER BY 4 DESC, 5 DESC LIMIT :limit;
