@@ -10,7 +10,7 @@ from jobd.daemon.ledger import Ledger
 from jobd.store.contract import CLAIM_BYTES
 from jobd.worker.wire import Plan
 
-_MOST_WITH_PRIORITIES = 384
+_MOST_WITH_PRIORITIES = 320
 """An urgent job can wait for two exchanges, so where there are higher queues they are kept short."""
 
 

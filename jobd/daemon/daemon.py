@@ -43,7 +43,7 @@ from jobd.worker import leftovers
 if TYPE_CHECKING:
     from jobd.daemon.alerts.lookout import Lookout
 
-_NAP = 0.001
+_LONGEST_NAP = 0.008
 _LAST_TRY = 5
 """Seconds for which a drained daemon tries to give an absent store its outcomes."""
 
@@ -108,8 +108,7 @@ class Daemon:
         try:
             while not self._is_finished(now := time.monotonic()):
                 wake_at = min(self._tick(now), now + 1)
-                if self._is_flat_out():
-                    self._loop.nap(_NAP)  # lets reports gather; else each would wake us, in its worker's time
+                self._let_reports_gather(wake_at - now)
                 self._loop.run_once(wake_at - time.monotonic())
             self._log.info("daemon_stopped")
         finally:
@@ -155,8 +154,11 @@ class Daemon:
     def _keeps_schedule(self) -> bool:
         return self._state == "running" and self._feeder.connected and not self._options.until_empty
 
-    def _is_flat_out(self) -> bool:
-        return any(pool.has_work_for(_NAP) for pool in self._releases.pools())
+    def _let_reports_gather(self, at_most: float) -> None:
+        """Or each would wake us and cost an exchange, in its worker's time."""
+        ahead = min((pool.work_ahead() for pool in self._releases.pools() if pool.ledger.jobs), default=0)
+        if (seconds := min(0.8 * ahead, at_most, _LONGEST_NAP)) > 0:
+            self._loop.nap(seconds)
 
     def _finish_starting(self) -> None:
         failure = self._releases.current.boot_failure()

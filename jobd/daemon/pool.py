@@ -20,6 +20,8 @@ from jobd.ops.orders import Orders
 from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report, Staying
 
 _SECONDS = itemgetter(1)
+_SUREST = 0.001
+"""Quick jobs' run times are too unsteady to count on for longer."""
 
 
 class Pool:
@@ -49,10 +51,11 @@ class Pool:
         starts = [at for worker in self.crew.workers for at in self.ledger.running_on(worker).values() if at]
         return max(self.appetite.run_time, now - sum(starts) / len(starts) if starts else 0)
 
-    def has_work_for(self, seconds: float) -> bool:
-        """Whether jobs are so quick, and so many wait ready, that the workers won't need us for so long."""
-        places = len(self.crew.workers) * self.supervisor.concurrency
-        return self.appetite.run_time < seconds and len(self.ledger.jobs) > 32 * places
+    def work_ahead(self) -> float:
+        """For how many seconds the jobs that wait ready should keep every worker busy."""
+        places, run_time = len(self.crew.workers) * self.supervisor.concurrency, self.appetite.run_time
+        rounds = max(0, len(self.ledger.jobs) // max(1, places) - 1)
+        return min(rounds * run_time, max(run_time, _SUREST))
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
         if not jobs:

@@ -17,6 +17,8 @@ from jobd.store.contract import Change, Claim, Conflict, Exchanged, Store
 _BRIEF_HOLD = 100
 """Milliseconds. A queue lease younger than this is about to be free, and worth waiting for."""
 _RETRY = 2
+_MOST_AHEAD = 1000
+"""Jobs in one round, beyond those for idle workers. A new lane's job can wait for two rounds."""
 _LONGEST_WAITING = attrgetter("vested_at")
 
 
@@ -54,7 +56,8 @@ def _go_round(store: Store, holder: str, claim: Claim, limits: Limits, fetched: 
             return
         if fetched.next_due.get(queue, fetched.now + 1) > fetched.now:
             continue
-        own = Claim(claim.lease, {queue: lease_ms}, claim.limit - len(jobs), max(0, claim.idle - len(jobs)))
+        idle = max(0, claim.idle - len(jobs))
+        own = Claim(claim.lease, {queue: lease_ms}, min(claim.limit - len(jobs), idle + _MOST_AHEAD), idle)
         lease = QueueLease.new(queue, holder, now=fetched.now)
         peek = store.peek(lease, own.limit)
         if peek.held_until is not None:
