@@ -326,8 +326,9 @@ def test_the_page_on_alerts_has_every_key_and_an_example_that_loads(monkeypatch)
     assert "hunter2" not in repr(loaded)
 
 
-def test_an_outbox_may_share_the_stores_server_but_not_its_file():
-    (found,) = faults(f"{MINIMAL}store: sqlite:///srv/a.db\noutbox: sqlite:////srv/./a.db")
+def test_an_outbox_may_share_the_stores_server_but_not_its_file(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    (found,) = faults(f"{MINIMAL}store: sqlite://{tmp_path}/a.db\noutbox: sqlite://{tmp_path}/link/a.db")
     assert "outbox: expected the application's own database" in found
     assert load(f"{MINIMAL}store: postgresql://db/shop\noutbox: postgresql://db/shop").outbox
 

@@ -10,7 +10,7 @@ from jobd.config.parsers import Section, Table, section
 from jobd.config.places import working_directory
 from jobd.config.schedule import selected_entries
 from jobd.config.schema import CLIENT_FILE, FILE
-from jobd.config.store_address import DEFAULT_STORE, sqlite_url
+from jobd.config.store_address import DEFAULT_STORE, is_same_file, sqlite_url
 from jobd.config.supervisors import (
     check_timeout,
     default_retry_after,
@@ -53,7 +53,7 @@ def load_settings(path: str, environment: str | None, directory: str | None = No
         alerts=root.get("alerts"),
         outbox=tuple(dict.fromkeys(root.get("outbox", ()))),
     )
-    if (store := settings.client.store.url) in settings.outbox and store.startswith("sqlite"):
+    if any(is_same_file(settings.client.store.url, url) for url in settings.outbox):
         root.at("outbox").fault(
             "expected the application's own database, found the store's file. Two copies of SQLite in one "
             "process cancel each other's locks, so give `store` a file of its own"

@@ -17,6 +17,11 @@ def sqlite_url(path: str) -> str:
     return "sqlite://" + os.path.normpath("/" + path.lstrip("/"))
 
 
+def is_same_file(*urls: str) -> bool:
+    paths = {os.path.realpath(url.removeprefix("sqlite://")) for url in urls}
+    return len(paths) == 1 and all(url.startswith("sqlite://") for url in urls)
+
+
 def _sqlite(rest: str) -> str:
     if not rest.startswith("/") or rest.startswith(("/./", "/../", "/~", "/:memory:")):
         raise ValueError("expected an absolute path, as in sqlite:///var/lib/jobd/jobd.db, found another")

@@ -58,16 +58,16 @@ class SupervisorSettings(Struct, frozen=True):
     """For all pools together."""
     auto_scaling_strategy: Strategy = "time"
     balance_max_shift: int = 1
-    balance_cooldown: float = 3
+    balance_cooldown: float = 3.0
     concurrency: int = 1
     tries: int = 3
     """0 is unlimited."""
     backoff: tuple[float, ...] = (10, 30, 120)
-    timeout: float = 60
+    timeout: float = 60.0
     memory: int = 0
     """In bytes. Here and in the next two, 0 is no limit."""
     max_jobs: int = 0
-    max_time: float = 0
+    max_time: float = 0.0
     nice: int = 0
 
     @property
@@ -116,7 +116,7 @@ class ScheduleEntry(Struct, frozen=True):
 
 
 class Retention(Struct, frozen=True):
-    completed: float = 3600
+    completed: float = 3600.0
     metrics: float = 7 * 86400
     """Here and above, 0 keeps none."""
     failed: float | None = None
@@ -128,12 +128,12 @@ class AlertSettings(Struct, frozen=True):
     command: tuple[str, ...] = ()
     heartbeat: str = ""
     """These three may hold secrets, so they are never shown."""
-    heartbeat_every: float = 60
-    check_every: float = 10
+    heartbeat_every: float = 60.0
+    check_every: float = 10.0
     repeat_every: float = 4 * 3600
-    grace: float = 60
+    grace: float = 60.0
     failure_window: float = 15 * 60
-    timeout: float = 10
+    timeout: float = 10.0
 
     def __repr__(self) -> str:
         return "AlertSettings(…)"

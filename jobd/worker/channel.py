@@ -68,6 +68,8 @@ class Channel:
             self.report(Report(0, tally=self._tally[:tallied].tolist()))  # type: ignore[arg-type]
 
     def report(self, report: Report) -> None:
+        """After the tally, which must not wait behind news that this worker is leaving."""
+        self.report_tally()
         data = _encode(report) + b"\n"
         while (written := os.write(self._reports, data)) < len(data):
             data = data[written:]

@@ -1,5 +1,6 @@
 """Any exception as short, printable text."""
 
+import importlib
 import os
 import traceback
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from jobd.core.text import clip, one_line, printable
 
 ERROR_LIMIT = 500
 TRACEBACK_LIMIT = 8000
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, importlib.__file__, "<frozen importlib")
 
 
 def explain(error: BaseException, scrub: Callable[[str], str] = str) -> tuple[str, str]:
@@ -23,7 +24,7 @@ def explain(error: BaseException, scrub: Callable[[str], str] = str) -> tuple[st
         while frames and frames.tb_frame.f_code.co_filename.startswith(_OURS):  # reading one is slow
             frames = frames.tb_next
         report = traceback.TracebackException(type(error), error, frames)
-        own = [frame for frame in report.stack if not frame.filename.startswith((_OURS, "<frozen importlib"))]
+        own = [frame for frame in report.stack if not frame.filename.startswith(_OURS)]
         report.stack = traceback.StackSummary.from_list(own)
         trace = "".join(report.format())
     except BaseException:
