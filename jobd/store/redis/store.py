@@ -130,10 +130,10 @@ class RedisStore(Store):
         return taken
 
     def lanes(self, queue: str, prefix: str, limit: int) -> list[LaneState]:
-        names = self._scan("HSCAN", f"busy:{queue}", prefix, math.inf)
         if prefix:
-            names |= self._scan("ZSCAN", f"backlogs:{queue}", prefix)
+            names = self._lane_ids(prefix)
         else:
+            names = self._scan(f"busy:{queue}", "", math.inf)
             names.update(_texts(self._run("read", verb="longest_lanes", queue=queue, limit=limit)))
         rows = [
             row
@@ -141,10 +141,16 @@ class RedisStore(Store):
             for row in self._run("read", verb="lanes", queue=queue, names=part)
         ]
         lanes = [LaneState(_offer(*offer), *rest) for offer, *rest in rows]
+        lanes = [lane for lane in lanes if lane.waiting or lane.offer.running]
         return sorted(lanes, key=lambda lane: (-lane.waiting - lane.offer.running, lane.offer.lane))[:limit]
 
     def lift_holds(self, queue: str, prefix: str) -> bool:
-        return bool(self._run("lift", queue=queue, names=list(self._scan("HSCAN", f"lanes:{queue}", prefix))))
+        return bool(self._run("lift", queue=queue, names=list(self._lane_ids(prefix))))
+
+    def _lane_ids(self, prefix: str) -> set[str]:
+        """Every id that a lane of this name could have."""
+        templates = _texts(self._server.call("HKEYS", self._server.prefix + "templates"))
+        return {prefix + template for template in templates}
 
     def held(self, leases: Mapping[str, str]) -> set[str]:
         entries = [
@@ -214,15 +220,15 @@ class RedisStore(Store):
     def find(self, id_prefix: str, limit: int) -> list[str]:
         if self._server.call("HEXISTS", self._server.prefix + "jobs", id_prefix):
             return [id_prefix]
-        return sorted(self._scan("HSCAN", "jobs", id_prefix, limit))[:limit]
+        return sorted(self._scan("jobs", id_prefix, limit))[:limit]
 
-    def _scan(self, command: str, key: str, prefix: str, enough: float = _MOST_AT_ONCE) -> set[str]:
+    def _scan(self, key: str, prefix: str, enough: float) -> set[str]:
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
         found: set[str] = set()
         cursor = None
         while cursor != b"0" and len(found) < enough:
             cursor, pairs = self._server.call(
-                command, self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 2000
+                "HSCAN", self._server.prefix + key, cursor or 0, "MATCH", pattern, "COUNT", 2000
             )
             found.update(_texts(pairs[::2]))
         return found

@@ -73,7 +73,7 @@ local function choose(news)
 end
 
 local function insert(jobs)
-  local records, plain, sizes, queues, has_entries = {}, {}, {}, {}, {}
+  local records, plain, sizes, queues, has_entries, templates = {}, {}, {}, {}, {}, {}
   for _, job in ipairs(jobs) do
     local queue = job.queue
     if not sizes[queue] then
@@ -94,8 +94,10 @@ local function insert(jobs)
       local lane = touch(queue, job.lane, nil, has_entries[queue] and nil)  -- false spares the lookup
       if lane.rules ~= '' and lane.rules ~= job.rules then lane.not_before = lane.held end  -- the old rate's wait ends
       lane.rules = job.rules
+      templates[string.match(job.lane, '@(.*)') or ''] = true
     end
   end
+  for template in pairs(templates) do later('HSET', 'templates', template, '') end
   in_chunks('HSET', K .. 'jobs', records)
   for _, queue in ipairs(queues) do
     in_chunks('ZADD', waiting_key(queue, ''), plain[queue])

@@ -14,6 +14,7 @@
 -- running:Q         zset    id by the end of its lease
 -- pointers:Q        zset    lane by vesting time
 -- backlogs:Q        zset    lane by how many jobs wait in it
+-- templates         hash    every template that a lane has had, so that a lane's name leads to its ids
 -- busy:Q            hash    lane -> running jobs
 -- lanes:Q           hash    lane -> rules|not before|keep until|starts|taken|taken at|held until, if any matters
 -- kept              zset    queue|lane by when it may forget its rate or hold
