@@ -24,8 +24,9 @@ WHERE unique_key IN (SELECT value FROM $texts(:keys)) AND reason IS NULL
 GROUP BY unique_key;
 
 -- name: check_lane_size
+-- Counting takes time, and no lane holds more than its queue.
 SELECT $refuse(:queue || ' ' || value) FROM $texts(:lanes)
-WHERE (SELECT count(*) FROM (
+WHERE (SELECT sum(live) FROM $sizes WHERE queue = :queue) > :most AND (SELECT count(*) FROM (
     SELECT 1 FROM $jobs WHERE state IN ($waiting, $running) AND queue = :queue AND lane = value LIMIT :most + 1
 ) AS few) > :most;
 
