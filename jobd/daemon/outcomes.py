@@ -104,7 +104,8 @@ class Recorder:
             if is_member(job.id):
                 self.pending.has_members = True
             elif len(job.id) > ID_LENGTH and (steps := chain_in(job.body)):
-                launch(self._follow_up(job), steps, self.store_time())
+                launch(follow_up := self._follow_up(job), steps, self.store_time())
+                self.pending.queues.update(step.queue for step in follow_up.jobs)
         self._log.successes(finished, worker)
         self.meter.succeeded(finished, self.store_time(), catalog)
 
