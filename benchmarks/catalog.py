@@ -120,7 +120,14 @@ SUITES = {
         },
     ),
     "lanes": alone(
-        [lanes.plain, lanes.beside_delayed, lanes.beside_rated, lanes.one_job_each, lanes.behind_full_lane],
+        [
+            lanes.plain,
+            lanes.beside_delayed,
+            lanes.beside_rated,
+            lanes.one_job_each,
+            lanes.ordered,
+            lanes.behind_full_lane,
+        ],
         {lanes.BEHIND_FULL_LANE: 50, lanes.IDLE_DELAYED: 0.5, lanes.IDLE_RATED: 0.5},
         {lanes.ONE_JOB_EACH: 0.5, lanes.BESIDE_DELAYED: 0.9, lanes.BESIDE_RATED: 0.9},
     ),

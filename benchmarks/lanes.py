@@ -1,4 +1,4 @@
-"""Workloads for jobd's lanes, on any store. Every drain here is of the same size, so the rates compare."""
+"""Workloads for jobd's lanes, on any store. The drains that are compared are of one size."""
 
 import time
 
@@ -9,6 +9,7 @@ from benchmarks.trial import Trial
 from benchmarks.workloads import DRAIN, Figures, drain_rate
 
 ONE_JOB_EACH = "Lanes of one job (jobs/s)"
+ORDERED = "One ordered lane (jobs/s)"
 BEHIND_FULL_LANE = "Behind a full lane (ms)"
 BESIDE_DELAYED = "Beside delayed lanes (jobs/s)"
 BESIDE_RATED = "Beside rate-held lanes (jobs/s)"
@@ -26,6 +27,10 @@ def plain(trial: Trial, scale: float) -> Figures:
 
 def one_job_each(trial: Trial, scale: float) -> Figures:
     return {ONE_JOB_EACH: drain_rate(trial, round(SIZE * scale), "in_own_lane")}
+
+
+def ordered(trial: Trial, scale: float) -> Figures:
+    return {ORDERED: drain_rate(trial, round(500 * scale), "in_order")}
 
 
 def behind_full_lane(trial: Trial, scale: float) -> Figures:

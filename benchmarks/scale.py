@@ -17,7 +17,8 @@ _PATHS = "/ /queues /queue /workers /waiting /running /completed /failed /batche
 PAGES = {f"{path} (ms)": path + "?queue=default" * (path == "/queue") for path in _PATHS.split()}
 
 _AT_ONCE = 100_000
-_SETTLE_SECONDS = 10
+_SETTLE_SECONDS = 70
+"""PostgreSQL's autovacuum comes by once a minute."""
 
 
 def full_store(trial: Trial, scale: float) -> Figures:

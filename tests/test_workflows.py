@@ -188,6 +188,14 @@ def test_a_unique_batch_has_one_unfinished_at_a_time(flows):
     assert flows.ran() == ["m", "m"]
 
 
+def test_a_large_batch_is_cancelled_over_several_requests(flows):
+    batch_id = flows.batch(flows.steps(*["m"] * 600, delay="1h")).dispatch()
+    seen = [flows.ask(CancelBatch(batch_id, seconds=0)) for _ in range(4)]
+    assert [page["cancelled"] for page in seen] == [250, 500, 600, 600]
+    assert [page["cursor"] is None for page in seen] == [False, False, False, True]
+    assert flows.ran() == ["always"]
+
+
 def test_cancelling_deletes_waiting_members_and_lets_running_ones_finish(flows):
     members = [flows.job("held", "h", "cancel"), *flows.steps("m", "m", delay="1h")]
     batch_id, _ = jobd.chain(flows.batch(members), *flows.steps("next")).dispatch()

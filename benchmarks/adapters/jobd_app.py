@@ -41,6 +41,11 @@ def in_own_lane(number: int) -> None:
     record(number)
 
 
+@jobd.job(lane="one", ordered=True)
+def in_order(number: int) -> None:
+    record(number)
+
+
 def prepare(count: int) -> None:
     import json
     import subprocess

@@ -27,7 +27,11 @@ def batches(
     if cancel and not id:
         raise BadParameter("--cancel needs the id of a batch")
     operator, id = Operator(target), printable(id)
-    found = [operator.ask(CancelBatch(id))] if cancel else operator.ask(Batches(id, limit))
+    if cancel:
+        found = list(operator.pages(CancelBatch(id)))[-1:]
+        del found[0]["cursor"]
+    else:
+        found = operator.ask(Batches(id, limit))
     if json:
         return output.as_json_array(found)
     if found:

@@ -1,5 +1,6 @@
 """Looking at batches, and cancelling one."""
 
+import time
 from typing import Any
 
 from jobd.core.errors import JobdError
@@ -8,8 +9,8 @@ from jobd.core.workflows import BatchState
 from jobd.ops import views
 from jobd.ops.requests import Limit, StoreRequest
 from jobd.store.contract import Store
-from jobd.store.removal import cancel_batch
-from jobd.store.workflows import batches
+from jobd.store.removal import cancel_in_steps
+from jobd.store.workflows import Edit, batches
 
 
 class Batches(StoreRequest):
@@ -24,7 +25,11 @@ class Batches(StoreRequest):
 
 
 class CancelBatch(StoreRequest):
+    """A large batch takes several requests: the result has a `cursor` while there may be more to do."""
+
     id: str
+    cursor: str | None = None
+    seconds: float = 3
 
     def perform(self, store: Store) -> dict[str, Any]:
         found = batches(store, self.id.lower(), 2) if self.id else []
@@ -32,7 +37,9 @@ class CancelBatch(StoreRequest):
             raise JobdError(f"{'more than one' if found else 'no'} batch's id starts with {self.id!r}")
         if "then" in found[0].called:
             raise JobdError(f"batch {found[0].id} has already finished")
-        return _view(cancel_batch(store, found[0].id) or found[0])
+        until = time.monotonic() + self.seconds
+        stopped = any(time.monotonic() > until for _ in cancel_in_steps(store, found[0].id))
+        return _view(Edit(store, found[0].id).state or found[0]) | {"cursor": "more" if stopped else None}
 
 
 def _view(state: BatchState) -> dict[str, Any]:

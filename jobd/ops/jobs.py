@@ -5,9 +5,10 @@ Work on many jobs goes a page to a request: the caller passes each reply's `curs
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from jobd.core.errors import JobdError
+from jobd.core.ids import ID_LENGTH
 from jobd.core.records import Listed, State, Stored
 from jobd.ops import views
 from jobd.ops.completed import Completed
@@ -164,7 +165,11 @@ def _resolve(store: Store, prefix: str) -> str:
 
 
 def _find(store: Store, prefix: str) -> list[str]:
-    ids = store.find(prefix.lower(), 2) if prefix.isalnum() else []
+    if not prefix.isalnum():
+        return []
+    if len(prefix) >= ID_LENGTH:  # whole, which spares Redis a scan for each id that has gone
+        return store.in_state([prefix.lower()], *get_args(State))
+    ids = store.find(prefix.lower(), 2)
     if len(ids) > 1:
         raise _ambiguous(prefix)
     return ids

@@ -1,7 +1,7 @@
 """Retrying and removing jobs so that their batches hear of it, and cancelling a batch."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from jobd.core.ids import ID_LENGTH
 from jobd.core.records import State
@@ -56,6 +56,13 @@ def edit_batch(store: Store, batch_id: str, alter: Callable[[BatchState], object
 
 def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
     """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
+    for _ in cancel_in_steps(store, batch_id):
+        pass
+    return Edit(store, batch_id).state
+
+
+def cancel_in_steps(store: Store, batch_id: str) -> Iterator[None]:
+    """Yields after each page of members that it has deleted. It can be left there, and begun again."""
 
     def stored_members() -> list[str]:
         return [job_id for job_id in store.find(batch_id[:ID_LENGTH], _ALL) if is_member(job_id)]
@@ -66,7 +73,9 @@ def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
             state.total = state.succeeded + state.cancelled + len(stored_members())
 
     if edit_batch(store, batch_id, cancel) is None:
-        return None
+        return
     store.ring([ATTENTION])
-    remove(store, stored_members(), "waiting")
-    return Edit(store, batch_id).state
+    members = stored_members()
+    for at in range(0, len(members), _PAGE):
+        if remove(store, members[at : at + _PAGE], "waiting"):
+            yield
