@@ -130,3 +130,13 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_signals(local_app, stop):
     app.open("finish")
     assert daemon.wait() == 0
     assert app.notes("finished")
+
+
+def test_the_daemon_runs_on_a_python_built_for_an_old_c_library(local_app):
+    local_app.write_jobs('@jobd.job\ndef work(): note("ran")')
+    (local_app.root / "sitecustomize.py").write_text(
+        "import os\nfor name in ('memfd_create', 'pidfd_open'): vars(os).pop(name, None)"
+    )
+    local_app.dispatch("work")
+    local_app.start(env={"PYTHONPATH": str(local_app.root)})
+    assert local_app.wait_notes("ran") == [[]]

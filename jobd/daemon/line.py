@@ -8,6 +8,7 @@ import termios
 from collections import deque
 
 from jobd.core.records import MAX_PAYLOAD
+from jobd.daemon import kernel
 from jobd.worker.wire import TICKET_SIZE, reopen_without_blocking
 
 _ROOM = 2048 * TICKET_SIZE
@@ -73,7 +74,7 @@ class Spool:
     """Deliveries too large for a ticket, each in its own part of a sparse file in memory."""
 
     def __init__(self) -> None:
-        self.descriptor = os.memfd_create("jobd-spool")
+        self.descriptor = kernel.memfd_create("jobd-spool")
         self.size = 0
         self.held: dict[int, tuple[int, int]] = {}
         """Offset and size, by send number."""

@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 import msgspec
 
 from jobd.core.catalog import Catalog
+from jobd.daemon import kernel
 from jobd.daemon.log import Log
 from jobd.daemon.loop import Loop
 from jobd.daemon.spawning import spawn_worker
@@ -58,7 +59,7 @@ class Worker:
                 os.set_blocking(our_end, False)
                 return our_end, their_end
 
-            slots = os.memfd_create("jobd-slots")
+            slots = kernel.memfd_create("jobd-slots")
             theirs.callback(os.close, slots)
             self._shared = SharedMemory(slots, plan.supervisor.concurrency)
             self.stop_flag = self._shared.stop_flag
@@ -70,7 +71,7 @@ class Worker:
             self.pid = self._process.pid or 0
             kill_group_on_close(our_lifeline, self.pid)
             # Not `Process.sentinel`, which stays silent while a job's forked child lives.
-            pidfd = os.pidfd_open(self.pid)
+            pidfd = kernel.pidfd_open(self.pid)
             ours.callback(os.close, pidfd)
             ours.callback(loop.forget, pidfd)
             self._resources = ours.pop_all()

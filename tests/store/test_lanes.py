@@ -132,7 +132,6 @@ def test_the_busiest_lanes_come_first(store, clock):
     assert store.lanes("default", lane_prefix("held"), 1)[0].not_before == clock.now + 500
 
 
-@pytest.mark.parametrize("queue", [None, "default"])
 def test_a_name_finds_its_lanes_under_every_template_and_no_empty_one(store):
     for name, template in [("a", "{x}"), ("a", "{y}"), ("b", "{z}"), ("ab", "{x}")]:
         push(store, **in_lane(name, template=template))
@@ -140,6 +139,7 @@ def test_a_name_finds_its_lanes_under_every_template_and_no_empty_one(store):
     assert [lane.offer.lane for lane in found] == [lane_id("a", "{x}"), lane_id("a", "{y}")]
 
 
+@pytest.mark.parametrize("queue", [None, "default"])
 def test_jobs_are_listed_by_lane(store, queue):
     def listed(state):
         return sorted(ids(walk(store, state, queue=queue, lane="a%")))
