@@ -41,7 +41,7 @@ def in_own_lane(number: int) -> None:
     record(number)
 
 
-@jobd.job(lane="one", ordered=True)
+@jobd.job(lane=lambda number: "one", ordered=True)
 def in_order(number: int) -> None:
     record(number)
 
