@@ -1,8 +1,11 @@
+import contextlib
 import os
+import queue
 import shutil
 import signal
 import socket
 import subprocess
+import threading
 import uuid
 from pathlib import Path
 
@@ -49,14 +52,21 @@ class Manager:
         self.env = {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "300000"}
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.bind(bind_to)
-        self.socket.settimeout(30)
         self.heard = []
+        self._messages = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        """All the time, as systemd does: the kernel may keep as few as ten messages."""
+        with contextlib.suppress(OSError):
+            while message := self.socket.recv(4096):
+                self._messages.put(message.decode())
 
     def expect(self, key):
         """Read on to the next message that has this key, and return its value."""
 
         def next_value():
-            message = dict(line.split("=", 1) for line in self.socket.recv(4096).decode().splitlines())
+            message = dict(line.split("=", 1) for line in self._messages.get(timeout=30).splitlines())
             self.heard += message
             return message.get(key)
 
@@ -74,6 +84,7 @@ def manager(request, tmp_path):
             manager = Manager("notify", address)
     with manager.socket:
         yield manager
+        manager.socket.shutdown(socket.SHUT_RD)
 
 
 @needs_systemd
