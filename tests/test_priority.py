@@ -51,4 +51,7 @@ def test_a_high_job_starts_next_whatever_was_claimed_before_it(local_app):
     app.ask(Status())
     app.open("go")
     app.wait_drained()
-    assert [label for [label] in app.notes("ended")] == [*labels[:501], "urgent", *labels[501:]]
+    ended = [label for [label] in app.notes("ended")]
+    assert ended[ended.index("long") + 1] == "urgent"
+    # Not their order: a claim that is under way overtakes the jobs that are handed back meanwhile.
+    assert sorted(ended, key=str) == sorted([*labels, "urgent"], key=str)
