@@ -109,10 +109,9 @@ def test_a_lane_that_is_held_back_lets_the_others_go_on(app):
     send(app, "gated", "queue", 2, queue="narrow")
     send(app, "gated", "queue", 2, queue="narrow", lane=None)
     send(app, "step", "hourly", 5, rate="2/h")
+    send(app, "down", "down", 1)
     daemon = app.start()
     app.wait_notes("start", 3)
-    app.wait_notes("hourly", 2)  # first: a hold hands back claimed jobs, and their claims count to the rate
-    send(app, "down", "down", 1)
     until(lambda: daemon.events("job_released") and lanes(app)["down"]["held_by"] == "release")
     send(app, "step", "down", 2)
     for job_id in send(app, "step", "free", 20):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobd.ops.queues import Pause
 from jobd.ops.requests import Status
 from tests.conftest import STORES
 from tests.harness import until
@@ -13,6 +14,12 @@ JOBS = """
             note("began")
             wait_for("go")
         note("ended", label)
+
+    @jobd.job(tries=1)
+    def uneven(number):
+        if number % 500 == 499:
+            time.sleep(0.06)  # what waits behind it goes back
+        note("ended", number)
 """
 
 
@@ -51,7 +58,16 @@ def test_a_high_job_starts_next_whatever_was_claimed_before_it(local_app):
     app.ask(Status())
     app.open("go")
     app.wait_drained()
-    ended = [label for [label] in app.notes("ended")]
-    assert ended[ended.index("long") + 1] == "urgent"
-    # Not their order: a claim that is under way overtakes the jobs that are handed back meanwhile.
-    assert sorted(ended, key=str) == sorted([*labels, "urgent"], key=str)
+    assert [label for [label] in app.notes("ended")] == [*labels[:501], "urgent", *labels[501:]]
+
+
+def test_one_worker_keeps_a_queues_order_though_jobs_are_handed_back(app):
+    app.write_jobs(JOBS)
+    app.configure({"queue": ["default", "other"]})
+    app.dispatch_each("uneven", range(5000))
+    app.start()
+    while len(app.notes("ended")) < 4000:
+        for paused in (True, False):  # each new order empties the line, just as more jobs arrive
+            app.ask(Pause(["other"], paused=paused))
+    app.wait_drained()
+    assert [number for [number] in app.notes("ended")] == list(range(5000))

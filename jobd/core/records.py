@@ -101,6 +101,8 @@ class Claimed(Struct, gc=False):
     tied: bool
     """Whether its end may let another job start: it has limits, or a unique key."""
     lease: str
+    limited: bool = False
+    """Claimed under limits, and so for an idle worker. Handing it back would waste a start of its rate."""
 
 
 Finished = tuple[Claimed, float]

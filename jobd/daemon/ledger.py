@@ -62,10 +62,24 @@ class Ledger:
                 size, offset = len(delivery), self.spool.put(send, delivery)
             tickets.append(pack(0.0, send, start_by, size, offset, delivery))
         if self.rank(jobs[0]) < self.lowest_rank:
-            tickets = self._withdraw(keep_after=start_by - SLOW) + tickets
-            tickets.sort(key=self._rank_of_ticket)
-        self.lowest_rank = self._rank_of_ticket(tickets[-1])
-        self._put(b"".join(tickets), now)
+            tickets = sorted(self._withdraw() + tickets, key=self._rank_of_ticket)
+            # The outranked keep their age, or a stream of higher jobs would hold them here for ever.
+            now -= start_by - min(HEADER.unpack_from(ticket)[START_BY] for ticket in tickets)
+        self._put_jobs(tickets, now)
+
+    def without_overtakers(self, jobs: list[Claimed]) -> list[Claimed]:
+        """Hands back those that would start before jobs that went back while the claim was under way."""
+        returned = self._recorder.pending.returned & self._ranks.keys()
+        if not returned:
+            return jobs
+        first = min(self._ranks[queue] for queue in returned)
+        kept = []
+        for job in jobs:
+            if job.limited or self.rank(job) < first:
+                kept.append(job)
+            else:
+                self._recorder.hand_back(job)
+        return kept
 
     def retire_one(self, now: float, even_if_busy: bool) -> None:
         self.retirements += 1
@@ -91,11 +105,19 @@ class Ledger:
         """Send numbers, each with when its job started, or 0 if it hasn't."""
         return {send: started for send, started in worker.slots().items() if send in self.jobs}
 
-    def take_back(self) -> bool:
-        """Says whether any job went back."""
-        before = len(self.jobs)
-        self._withdraw(keep_after=math.inf)
+    def take_back(self, now: float = math.inf) -> bool:
+        """Says whether any job went back. Given `now`, limited jobs stay for as long as they may start."""
+        before, kept = len(self.jobs), []
+        for ticket in self._withdraw():
+            header = HEADER.unpack_from(ticket)
+            if (job := self.jobs[send := int(header[SEND])]).limited and header[START_BY] > now:
+                kept.append(ticket)
+            else:
+                self.settle(send)
+                self._recorder.hand_back(job)
         self.lowest_rank = 0
+        if kept:
+            self._put_jobs(kept, now)
         return len(self.jobs) < before
 
     def is_stale(self, now: float) -> bool:
@@ -115,18 +137,16 @@ class Ledger:
         self.line.send(tickets, now)
         self.look_at = min(self.look_at, now + SLOW)
 
-    def _withdraw(self, keep_after: float) -> list[bytes]:
-        """Empty the line. Jobs due to start by `keep_after` go back to the store; the rest are returned."""
-        kept = []
-        for ticket in self.line.take_back():
-            header = HEADER.unpack_from(ticket)
-            if header[SEND] < 0:
-                self.retirements -= 1
-            elif header[START_BY] > keep_after:
-                kept.append(ticket)
-            elif job := self.settle(int(header[SEND])):
-                self._recorder.hand_back(job)
-        return kept
+    def _put_jobs(self, tickets: list[bytes], now: float) -> None:
+        self.lowest_rank = self._rank_of_ticket(tickets[-1])
+        self._put(b"".join(tickets), now)
+
+    def _withdraw(self) -> list[bytes]:
+        """Empty the line, and return the tickets of its jobs."""
+        tickets = self.line.take_back()
+        jobs = [ticket for ticket in tickets if HEADER.unpack_from(ticket)[SEND] > 0]
+        self.retirements -= len(tickets) - len(jobs)
+        return jobs
 
     def _rank_of_ticket(self, ticket: bytes) -> int:
         return self.rank(self.jobs[int(HEADER.unpack_from(ticket)[SEND])])

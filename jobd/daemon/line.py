@@ -54,12 +54,13 @@ class Line:
         return self._batches[0][1] if self._batches else None
 
     def take_back(self) -> list[bytes]:
-        """Empty the line, and return its tickets."""
-        tickets, self.overflow = self.overflow, bytearray()
+        """Empty the line, and return its tickets in order."""
+        tickets = b""
         with contextlib.suppress(BlockingIOError):
             while more := os.read(self._reader, _ROOM):
                 tickets += more
-        return [bytes(tickets[at : at + TICKET_SIZE]) for at in range(0, len(tickets), TICKET_SIZE)]
+        tickets, self.overflow = tickets + self.overflow, bytearray()
+        return [tickets[at : at + TICKET_SIZE] for at in range(0, len(tickets), TICKET_SIZE)]
 
     def hang_up(self) -> None:
         """Every worker stops when it next asks for a job."""

@@ -41,6 +41,8 @@ class Outcomes(Struct):
     has_members: bool = False
     queues: set[str] = set()
     """Where more jobs may be ready once this is stored."""
+    returned: set[str] = set()
+    """Queues in which jobs go back to their old places."""
     tied: bool = False
     cells: dict[str, Cell] = {}
     """Writes that go along, whatever becomes of the outcomes."""
@@ -71,6 +73,7 @@ class Outcomes(Struct):
         self.moves |= other.moves
         self.follow_ups |= other.follow_ups
         self.queues |= other.queues
+        self.returned |= other.returned
         self.cells = other.cells | self.cells
         self.cancelled |= other.cancelled
         self.has_members |= other.has_members
@@ -105,6 +108,7 @@ class Recorder:
                 self.pending.has_members = True
             elif len(job.id) > ID_LENGTH and (steps := chain_in(job.body)):
                 launch(follow_up := self._follow_up(job), steps, self.store_time())
+                # Without waiting for the bell, the exchange that stores the next step can claim it.
                 self.pending.queues.update(step.queue for step in follow_up.jobs)
         self._log.successes(finished, worker)
         self.meter.succeeded(finished, self.store_time(), catalog)
@@ -127,6 +131,8 @@ class Recorder:
     def hand_back(self, job: Claimed, delay: int | None = None) -> None:
         """Unspent; without a delay, to its old place."""
         self._move(job, Move(job.id, job.lease, delay))
+        if delay is None:
+            self.pending.returned.add(job.queue)
 
     def setback(
         self,

@@ -58,7 +58,7 @@ class Pool:
         return min(rounds * run_time, max(run_time, _SUREST))
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
-        if not jobs:
+        if not (jobs := self.ledger.without_overtakers(jobs)):
             return
         if len(self.plan.queues) > 1:
             jobs.sort(key=self.ledger.rank)
@@ -115,7 +115,7 @@ class Pool:
 
     def _look_for_slow_jobs(self, now: float) -> None:
         """One holds up the jobs behind it on the line, and its worker's report of those before it."""
-        were_waiting = self.ledger.is_stale(now) and self.ledger.take_back()
+        were_waiting = self.ledger.is_stale(now) and self.ledger.take_back(now)
         for worker in self.crew.workers:
             worker.read_tally()
         if were_waiting:
@@ -198,7 +198,7 @@ class Pool:
             else:
                 others.append(report.seconds)
                 if report.setback.hold_lane and not self.closed:
-                    self.ledger.take_back()  # more of its lane may be waiting ready
+                    self.ledger.take_back(time.monotonic())  # more of its lane may be waiting ready
                 self._recorder.setback(
                     job, report.setback, catalog, self.supervisor, report.seconds, worker.pid
                 )

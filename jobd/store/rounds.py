@@ -75,7 +75,7 @@ def _go_round(store: Store, holder: str, claim: Claim, limits: Limits, fetched: 
         except Conflict:  # we were too slow, and the queue lease ran out
             return
         for job in taken.claimed[0] if admission.needs_idle else ():
-            job.tied = True
+            job.tied = job.limited = True
         jobs += taken.claimed[0]
         fetched.needs_idle[place] |= admission.needs_idle
         del fetched.next_due[queue]
