@@ -14,6 +14,7 @@ from jobd.client.client import chunks
 from jobd.client.starting import start_workflow
 from jobd.client.workflows import _Target
 from jobd.ops.batches import Batches, CancelBatch
+from jobd.ops.requests import PAGE
 from tests.conftest import fresh_store
 from tests.harness import App, until
 
@@ -189,10 +190,10 @@ def test_a_unique_batch_has_one_unfinished_at_a_time(flows):
 
 
 def test_a_large_batch_is_cancelled_over_several_requests(flows):
-    batch_id = flows.batch(flows.steps(*["m"] * 600, delay="1h")).dispatch()
-    seen = [flows.ask(CancelBatch(batch_id, seconds=0)) for _ in range(4)]
-    assert [page["cancelled"] for page in seen] == [250, 500, 600, 600]
-    assert [page["cursor"] is None for page in seen] == [False, False, False, True]
+    batch_id = flows.batch(flows.steps(*["m"] * (PAGE + 100), delay="1h")).dispatch()
+    first = flows.ask(CancelBatch(batch_id))
+    last = flows.ask(CancelBatch(batch_id, first["cursor"]))
+    assert (first["cancelled"], last["cancelled"], last["cursor"]) == (PAGE, PAGE + 100, None)
     assert flows.ran() == ["always"]
 
 

@@ -17,9 +17,9 @@ def sqlite_url(path: str) -> str:
     return "sqlite://" + os.path.normpath("/" + path.lstrip("/"))
 
 
-def is_same_file(*urls: str) -> bool:
-    paths = {os.path.realpath(url.removeprefix("sqlite://")) for url in urls}
-    return len(paths) == 1 and all(url.startswith("sqlite://") for url in urls)
+def is_same_file(url: str, other: str) -> bool:
+    path, other_path = (os.path.realpath(each.removeprefix("sqlite://")) for each in (url, other))
+    return path == other_path and url.startswith("sqlite://")
 
 
 def _sqlite(rest: str) -> str:

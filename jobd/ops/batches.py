@@ -1,15 +1,16 @@
 """Looking at batches, and cancelling one."""
 
-import time
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from jobd.core.errors import JobdError
 from jobd.core.ids import made_at
 from jobd.core.workflows import BatchState
 from jobd.ops import views
-from jobd.ops.requests import Limit, StoreRequest
+from jobd.ops.requests import PAGE, Limit, StoreRequest
 from jobd.store.contract import Store
-from jobd.store.removal import cancel_in_steps
+from jobd.store.removal import mark_cancelled, remove_members
 from jobd.store.workflows import Edit, batches
 
 
@@ -25,21 +26,25 @@ class Batches(StoreRequest):
 
 
 class CancelBatch(StoreRequest):
-    """A large batch takes several requests: the result has a `cursor` while there may be more to do."""
+    """A large batch takes several requests, each with the last one's `cursor`."""
 
     id: str
-    cursor: str | None = None
-    seconds: float = 3
+    cursor: Annotated[int, Meta(ge=0)] | None = None
+    """The number of the first member to look at."""
 
     def perform(self, store: Store) -> dict[str, Any]:
         found = batches(store, self.id.lower(), 2) if self.id else []
         if len(found) != 1:
             raise JobdError(f"{'more than one' if found else 'no'} batch's id starts with {self.id!r}")
-        if "then" in found[0].called:
-            raise JobdError(f"batch {found[0].id} has already finished")
-        until = time.monotonic() + self.seconds
-        stopped = any(time.monotonic() > until for _ in cancel_in_steps(store, found[0].id))
-        return _view(Edit(store, found[0].id).state or found[0]) | {"cursor": "more" if stopped else None}
+        state, first = found[0], self.cursor or 0
+        if "then" in state.called:
+            raise JobdError(f"batch {state.id} has already finished")
+        if not first:
+            state = mark_cancelled(store, state.id) or state
+        total = state.total or 0
+        end = min(first + PAGE, total)
+        remove_members(store, state.id, range(first, end))
+        return _view(Edit(store, state.id).state or state) | {"cursor": end if end < total else None}
 
 
 def _view(state: BatchState) -> dict[str, Any]:

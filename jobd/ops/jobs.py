@@ -167,7 +167,7 @@ def _resolve(store: Store, prefix: str) -> str:
 def _find(store: Store, prefix: str) -> list[str]:
     if not prefix.isalnum():
         return []
-    if len(prefix) >= ID_LENGTH:  # whole, which spares Redis a scan for each id that has gone
+    if len(prefix) >= ID_LENGTH:
         return store.in_state([prefix.lower()], *get_args(State))
     ids = store.find(prefix.lower(), 2)
     if len(ids) > 1:

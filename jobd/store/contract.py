@@ -214,7 +214,7 @@ class Store(ABC):
 
     @abstractmethod
     def find(self, id_prefix: str, limit: int) -> list[str]:
-        """Ids that start so."""
+        """Ids that start so. It may read every id, so ask `in_state` about a whole one."""
 
     @abstractmethod
     def get(self, ids: Sequence[str]) -> list[Stored]:

@@ -1,11 +1,10 @@
 """Retrying and removing jobs so that their batches hear of it, and cancelling a batch."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from jobd.core.ids import ID_LENGTH
 from jobd.core.records import State
-from jobd.core.workflows import BatchState, is_member
+from jobd.core.workflows import BatchState, is_member, member_id
 from jobd.store.contract import ATTENTION, Change, Conflict, Store
 from jobd.store.workflows import Edit, count_members
 
@@ -32,8 +31,8 @@ def _apply(
     members = list(dict.fromkeys(filter(is_member, ids)))
     others = [job_id for job_id in ids if not is_member(job_id)]
     done = verb(others, None) if others else []
-    while members:
-        part, members = members[:_PAGE], members[_PAGE:]
+    for at in range(0, len(members), _PAGE):
+        part = members[at : at + _PAGE]
         while part := store.in_state(part, state):
             count_members(store, along := Change(), [(part, amounts)])
             with contextlib.suppress(Conflict):
@@ -56,26 +55,24 @@ def edit_batch(store: Store, batch_id: str, alter: Callable[[BatchState], object
 
 def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
     """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
-    for _ in cancel_in_steps(store, batch_id):
-        pass
+    if state := mark_cancelled(store, batch_id):
+        remove_members(store, batch_id, range(state.total or 0))
     return Edit(store, batch_id).state
 
 
-def cancel_in_steps(store: Store, batch_id: str) -> Iterator[None]:
-    """Yields after each page of members that it has deleted. It can be left there, and begun again."""
-
-    def stored_members() -> list[str]:
-        return [job_id for job_id in store.find(batch_id[:ID_LENGTH], _ALL) if is_member(job_id)]
+def mark_cancelled(store: Store, batch_id: str) -> BatchState | None:
+    """From here on, daemons start none of its members."""
 
     def cancel(state: BatchState) -> None:
         state.is_cancelled = state.is_cancelled or "then" not in state.called
         if state.total is None:  # whoever was storing members may have died
-            state.total = state.succeeded + state.cancelled + len(stored_members())
+            stored = sum(map(is_member, store.find(batch_id, _ALL)))
+            state.total = state.succeeded + state.cancelled + stored
 
-    if edit_batch(store, batch_id, cancel) is None:
-        return
-    store.ring([ATTENTION])
-    members = stored_members()
-    for at in range(0, len(members), _PAGE):
-        if remove(store, members[at : at + _PAGE], "waiting"):
-            yield
+    if state := edit_batch(store, batch_id, cancel):
+        store.ring([ATTENTION])
+    return state
+
+
+def remove_members(store: Store, batch_id: str, numbers: range) -> None:
+    remove(store, [member_id(batch_id, number) for number in numbers], "waiting")

@@ -227,8 +227,6 @@ class RedisStore(Store):
         return [FailureGroup(*group, count, latest[group]) for group, count in counts.items()]
 
     def find(self, id_prefix: str, limit: int) -> list[str]:
-        if self._server.call("HEXISTS", self._server.prefix + "jobs", id_prefix):
-            return [id_prefix]
         return sorted(self._scan("jobs", id_prefix, limit))[:limit]
 
     def _scan(self, key: str, prefix: str, enough: float) -> set[str]:
