@@ -6,7 +6,7 @@ from jobd import ConfigError, QueueFull
 from jobd.core.records import Counts
 from jobd.core.settings import QueueLimits
 from jobd.store.contract import Cell
-from tests.store.verbs import claim, finish, ids, move, new_job, push, push_failed
+from tests.store.verbs import claim, fetch, finish, ids, in_lane, move, new_job, push, push_failed
 
 ROOM_FOR_TWO = {"default": QueueLimits(2)}
 
@@ -38,7 +38,7 @@ def test_a_name_covers_everything(store, connect):
 
 @pytest.mark.parametrize(
     "body",
-    ['{"args": [1.0, 1e400]}', "", "not json '; --", '"\\u0000 é 😀 \\\\"', "007", "x" * 2**20],
+    ['{"args": [1.0, 1e400]}', "", "not json '; --", '{"args":["\\u0000 é 😀 \\\\"]}', "007", "x" * 2**20],
     ids=["spacing", "empty", "garbage", "escapes", "digits", "large"],
 )
 def test_a_job_comes_back_byte_for_byte(store, body):
@@ -47,6 +47,9 @@ def test_a_job_comes_back_byte_for_byte(store, body):
     assert (job.id, job.queue, job.name, job.body) == (job_id, "1.5", 'it\'s "é" %s', body.encode())
     [stored] = store.get([job_id, "absent"])
     assert (stored.state, stored.body, stored.size) == ("running", job.body, len(job.body))
+    push(store, 2, body=body)  # several at once, and those in lanes, go in by other statements
+    push(store, body=body, **in_lane("any"))
+    assert [job.body for job in fetch(store)] == [body.encode()] * 3
 
 
 def test_a_push_sent_twice_stores_once_even_at_the_limit(store):

@@ -68,6 +68,7 @@ class Postgres(Database):
             name: re.split(rb":([a-z_]+)", keys_first(sql).encode()) for name, sql in self._text.items()
         }
         self._parts["insert_one"] = self._parts["call_insert"]
+        self._json_parameters = set(re.findall(rb"json\w+\(:(\w+)", "".join(self._text.values()).encode()))
         self._refuse = names["refuse"].encode()
         self._link: Shared[Link] = Shared(self._connect, Link.is_usable, self.label, patience)
         self._dead_rows = 0
@@ -196,7 +197,10 @@ class Postgres(Database):
     def _fill(self, link: Link, step: Step, now: bytes) -> bytes:
         parts = self._parts[step.statement].copy()
         parts[1::2] = [
-            now if name == b"now" else link.literal(step.parameters[name.decode()]) for name in parts[1::2]
+            now
+            if name == b"now"
+            else link.literal(step.parameters[name.decode()], name in self._json_parameters)
+            for name in parts[1::2]
         ]
         sql = b"".join(parts)
         if step.touches is None:

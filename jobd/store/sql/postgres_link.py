@@ -29,9 +29,9 @@ def _check_url(url: str) -> None:
     )
 
 
-def _without_nul(text: str) -> str:
-    """Neither text nor jsonb can hold NUL, be it bare or a JSON escape."""
-    if text.startswith(("[", "{")) and "\\u0000" in text:
+def _without_nul(text: str, is_json: bool) -> str:
+    """Neither text nor jsonb can hold NUL. In text, such as a job's body, an escape for it is harmless."""
+    if is_json and "\\u0000" in text:
         text = _JSON_ESCAPE.sub(lambda escape: escape[0].replace("u0000", "ufffd"), text)
     return text.replace("\0", "\ufffd")
 
@@ -68,9 +68,9 @@ class Link:
         self._escape = pq.Escaping(self._pq).escape_literal
         self.checked = self.reads_committed = False
 
-    def literal(self, value: str | int | None) -> bytes:
+    def literal(self, value: str | int | None, is_json: bool = False) -> bytes:
         if isinstance(value, str):
-            return self._escape(_without_nul(value).encode())
+            return self._escape(_without_nul(value, is_json).encode())
         return b"NULL" if value is None else b"(%d)" % value
 
     def send(self, message: bytes, deadline: float) -> list[Rows]:
