@@ -220,6 +220,16 @@ def test_busy_tables_are_vacuumed_by_count_not_proportion(store, admin, name):
     assert {table for (table,) in tables} == {"jobs", "sizes", "lanes", "turns", "cells"}
 
 
+def test_space_is_given_back_once_a_large_backlog_has_gone(store):
+    store.push([kept := job(delay=3_600_000)], {})
+    store.push([job() for _ in range(101_000)], {})
+    while claimed := claim(store, limit=10_000):
+        store.exchange(Change({each.id: each.lease for each in claimed}, untied=True))
+    assert store.vitals().size > 8e6
+    until(lambda: store.sweep() or store.vitals().size < 1e6)
+    assert store.find("", 2) == [kept.id]
+
+
 def entries_read(store, admin, name):
     store.close()  # a session reports its figures as it ends
     sessions = "SELECT FROM pg_stat_activity WHERE application_name = %s"

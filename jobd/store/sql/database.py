@@ -37,8 +37,9 @@ class Database(ABC):
     def run(self, mode: Mode, steps: Sequence[Step], ring: Sequence[str] = ()) -> list[Rows]:
         """One transaction. No step depends on the rows of another, so a server never waits on its client."""
 
-    def shrink(self) -> None:  # noqa: B027
-        """Give a little unused space back, if the database doesn't see to that itself."""
+    @abstractmethod
+    def shrink(self) -> None:
+        """Give unused space back. Called each second while work is slack."""
 
     @abstractmethod
     def ring(self, queues: Sequence[str]) -> None: ...

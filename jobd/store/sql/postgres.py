@@ -3,7 +3,6 @@
 import contextlib
 import math
 import re
-import threading
 import time
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +15,7 @@ from jobd.store.contract import ATTENTION, DEADLINE, Clock, Vitals, check_format
 from jobd.store.sql.database import TABLES, Database, Mode, Rows, Step, load_statements
 from jobd.store.sql.postgres_link import Link
 from jobd.store.sql.postgres_plans import keys_first
+from jobd.store.sql.postgres_vacuum import Vacuum
 from jobd.store.urls import label_of, without_password
 
 _WORDS = {
@@ -48,8 +48,6 @@ _NEED_NO_LOCK = {"insert", "insert_one", "claim", "delete_done", "next_due", "no
 _NOTIFY_GAP = 0.01
 _PING_AFTER = 5
 _POOLER_POLL = 0.05
-_VACUUM_AFTER = 100_000
-_VACUUM_WITHIN = 600
 
 
 class Postgres(Database):
@@ -71,8 +69,7 @@ class Postgres(Database):
         self._json_parameters = set(re.findall(rb"json\w+\(:(\w+)", "".join(self._text.values()).encode()))
         self._refuse = names["refuse"].encode()
         self._link: Shared[Link] = Shared(self._connect, Link.is_usable, self.label, patience)
-        self._dead_rows = 0
-        self._vacuum: threading.Thread | None = None
+        self._vacuum = Vacuum(address.url, self._text)
         self._notified_at: dict[str, float] = {}
 
     def _connect(self) -> Link:
@@ -122,19 +119,11 @@ class Postgres(Database):
             if names == {"insert_one"}:  # it waits for no lock, and its plan is kept
                 settings = [] if link.reads_committed else _SETTINGS[:1]
             results = self._send(link, [*lock, *steps, *self._notify(ring)], settings)
-        self._dead_rows += sum(step.touches or 0 for step in steps)
-        if self._dead_rows > _VACUUM_AFTER and not (self._vacuum and self._vacuum.is_alive()):
-            self._dead_rows, self._vacuum = 0, threading.Thread(target=self._run_vacuum, daemon=True)
-            self._vacuum.start()
+        self._vacuum.on_dead_rows(sum(step.touches or 0 for step in steps))
         return results[len(lock) :][: len(steps)]
 
-    def _run_vacuum(self) -> None:
-        """Autovacuum comes by once a minute, and meanwhile every claim steps over the finished jobs."""
-        with (
-            contextlib.suppress(psycopg.Error, OSError),
-            contextlib.closing(Link(self._address.url, DEADLINE)) as link,
-        ):
-            link.send(self._text["vacuum"].encode(), time.monotonic() + _VACUUM_WITHIN)
+    def shrink(self) -> None:
+        self._vacuum.on_quiet_second()
 
     def ring(self, queues: Sequence[str]) -> None:
         with contextlib.suppress(StoreUnavailable, ConfigError):
