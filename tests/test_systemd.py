@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -54,23 +55,29 @@ class Manager:
         self.socket.bind(bind_to)
         self.heard = []
         self._messages = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
 
     def _listen(self):
-        """All the time, as systemd does: the kernel may keep as few as ten messages."""
+        """From the first `expect` on. The kernel may keep as few as ten messages."""
         with contextlib.suppress(OSError):
             while message := self.socket.recv(4096):
                 self._messages.put(message.decode())
 
     def expect(self, key):
         """Read on to the next message that has this key, and return its value."""
+        if self._listener.ident is None:
+            self._listener.start()
+
+        deadline = time.monotonic() + 30
 
         def next_value():
             message = dict(line.split("=", 1) for line in self._messages.get(timeout=30).splitlines())
             self.heard += message
             return message.get(key)
 
-        return until(next_value)
+        while not (value := next_value()):
+            assert time.monotonic() < deadline, f"no {key} among {set(self.heard)}"
+        return value
 
 
 @pytest.fixture
@@ -125,6 +132,16 @@ def test_it_reports_its_life_and_puts_off_the_stop_while_a_job_runs(local_app, m
     local_app.open("finish")
     assert daemon.wait() == 0
     assert local_app.notes("finished")
+
+
+def test_ready_arrives_though_systemds_queue_was_full(local_app, manager):
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as service:
+                service.sendto(b"STATUS=Booting", manager.socket.getsockname())
+    local_app.write_jobs(JOBS)
+    local_app.start(env=manager.env)
+    assert manager.expect("READY") == "1"
 
 
 def test_the_units_reload_ends_in_ready_whether_or_not_it_is_refused(local_app, manager):

@@ -1,11 +1,12 @@
 """systemd's notify protocol. Without `$NOTIFY_SOCKET` it does nothing."""
 
-import contextlib
 import math
 import os
 import socket
+from collections import deque
 
 _EXTENSION_USEC = 30_000_000
+_RETRY = 0.05
 
 
 class Systemd:
@@ -20,11 +21,13 @@ class Systemd:
         self._beat = ["WATCHDOG=1"] if watchdog else []
         self._interval = min(watchdog / 3e6 or 5, 5)
         self._next_beat = 0.0 if address else math.inf
+        self._unsent: deque[bytes] = deque(maxlen=1000)
+        """What systemd's queue had no room for, as can happen during a boot."""
 
     def notify(self, *lines: str) -> None:
         if self._address and lines:
-            with contextlib.suppress(OSError):
-                self._socket.sendto("\n".join(lines).encode(), self._address)
+            self._unsent.append("\n".join(lines).encode())
+            self._flush()
 
     def stopping(self) -> None:
         """From now on each beat also puts off systemd's stop timeout."""
@@ -36,4 +39,15 @@ class Systemd:
         if now >= self._next_beat:
             self._next_beat = now + self._interval
             self.notify(*self._beat)
-        return self._next_beat
+        self._flush()
+        return now + _RETRY if self._unsent else self._next_beat
+
+    def _flush(self) -> None:
+        try:
+            while self._unsent:
+                self._socket.sendto(self._unsent[0], self._address)
+                self._unsent.popleft()
+        except BlockingIOError:
+            pass
+        except OSError:  # nobody is listening
+            self._unsent.clear()
