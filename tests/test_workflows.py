@@ -13,6 +13,9 @@ import jobd
 from jobd.client.client import chunks
 from jobd.client.starting import start_workflow
 from jobd.client.workflows import _Target
+from jobd.core.ids import new_id
+from jobd.core.records import NewJob
+from jobd.core.workflows import BatchPlan, Step, member_id
 from jobd.ops.batches import Batches, CancelBatch
 from jobd.ops.requests import PAGE
 from tests.conftest import fresh_store
@@ -197,6 +200,21 @@ def test_a_large_batch_is_cancelled_over_several_requests(flows):
     assert flows.ran() == ["always"]
 
 
+def test_a_chunk_that_arrives_after_its_batch_was_cancelled_is_refused(flows):
+    def limits(chunk):
+        """Asked just before each chunk is sent."""
+        if chunk[0] is members[2]:
+            flows.ask(CancelBatch(plan.id))
+        return {}
+
+    plan = BatchPlan(new_id())
+    members = [NewJob(member_id(plan.id, n), "idle", "jobs.parked", "{}") for n in range(4)]
+    start_workflow(flows.client.store, [Step(batch=plan)], iter([[job] for job in members]), limits)
+    progress = flows.progress(plan.id)
+    assert (progress.total, progress.cancelled, flows.count("ready")) == (2, 2, 0)
+    assert flows.client.store.cells("batch-stored/") == {}
+
+
 def test_cancelling_deletes_waiting_members_and_lets_running_ones_finish(flows):
     members = [flows.job("held", "h", "cancel"), *flows.steps("m", "m", delay="1h")]
     batch_id, _ = jobd.chain(flows.batch(members), *flows.steps("next")).dispatch()
@@ -238,7 +256,7 @@ def test_an_error_among_the_members_cancels_what_was_stored(flows):
 def test_a_batch_that_is_cancelled_while_open_takes_no_more_members(flows):
     def members():
         yield from flows.steps(*["m"] * 2001, queue="idle")
-        flows.ask(CancelBatch(flows.ask(Batches(limit=1))[0]["id"]))
+        flows.run("batches", flows.ask(Batches(limit=1))[0]["id"], "--cancel")
         yield from flows.steps(*["late"] * 3000, queue="idle")
         pytest.fail("the members of a cancelled batch were read to the end")
 

@@ -9,9 +9,9 @@ from msgspec import structs
 from jobd.core.errors import JobdError
 from jobd.core.records import NewJob
 from jobd.core.settings import QueueLimits
-from jobd.core.workflows import BatchState, Step
+from jobd.core.workflows import Step
 from jobd.store.contract import Change, Conflict, Store
-from jobd.store.removal import cancel_batch, edit_batch
+from jobd.store.removal import cancel_batch, close_batch
 from jobd.store.workflows import Edit, key_cell, launch, stored_count
 
 Limits = Callable[[list[NewJob]], Mapping[str, QueueLimits]]
@@ -46,16 +46,11 @@ def start_workflow(store: Store, steps: list[Step], chunks: Iterator[list[NewJob
 def _store_the_rest(
     store: Store, batch_id: str, total: int, chunks: Iterator[list[NewJob]], limits: Limits
 ) -> None:
-    def close(state: BatchState) -> None:
-        state.total = max(total, state.total or 0)
-
-    for number, chunk in enumerate(chunks):
+    for chunk in chunks:
         state = Edit(store, batch_id).state
         if state is None or state.total is not None:  # cancelled, or closed by another sender
-            break
-        mark = stored_count(batch_id, total if number else None, total + len(chunk))
+            return
         with contextlib.suppress(Conflict):
-            store.push(chunk, limits(chunk), [mark])
+            store.push(chunk, limits(chunk), [stored_count(batch_id, total, total + len(chunk))])
         total += len(chunk)
-    if (state := edit_batch(store, batch_id, close)) and state.is_cancelled:
-        cancel_batch(store, batch_id)
+    close_batch(store, batch_id)

@@ -10,7 +10,7 @@ from jobd.core.workflows import BatchState
 from jobd.ops import views
 from jobd.ops.requests import PAGE, Limit, StoreRequest
 from jobd.store.contract import Store
-from jobd.store.removal import mark_cancelled, remove_members
+from jobd.store.removal import close_batch, remove_members
 from jobd.store.workflows import Edit, batches
 
 
@@ -40,7 +40,7 @@ class CancelBatch(StoreRequest):
         if "then" in state.called:
             raise JobdError(f"batch {state.id} has already finished")
         if not first:
-            state = mark_cancelled(store, state.id) or state
+            state = close_batch(store, state.id, cancel=True) or state
         total = state.total or 0
         end = min(first + PAGE, total)
         remove_members(store, state.id, range(first, end))

@@ -1,4 +1,4 @@
-"""Retrying and removing jobs so that their batches hear of it, and cancelling a batch."""
+"""Retrying and removing jobs so that their batches hear of it, and closing or cancelling a batch."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -9,7 +9,6 @@ from jobd.store.contract import ATTENTION, Change, Conflict, Store
 from jobd.store.workflows import Edit, count_members
 
 _PAGE = 250
-_ALL = 2**31
 
 
 def revive(store: Store, ids: Sequence[str]) -> list[str]:
@@ -41,37 +40,25 @@ def _apply(
     return done
 
 
-def edit_batch(store: Store, batch_id: str, alter: Callable[[BatchState], object]) -> BatchState | None:
-    while (edit := Edit(store, batch_id)).state:
-        alter(edit.state)
-        edit.save(change := Change())
-        try:
+def close_batch(store: Store, batch_id: str, cancel: bool = False) -> BatchState | None:
+    """It takes no more members. With `cancel`, daemons start none of those that it has."""
+    while state := (edit := Edit(store, batch_id)).state:
+        state.is_cancelled |= cancel and "then" not in state.called
+        edit.close(change := Change())
+        edit.save(change)
+        with contextlib.suppress(Conflict):
             store.exchange(change, durable=True)
-            return edit.state
-        except Conflict:
-            continue
+            if cancel:
+                store.ring([ATTENTION])
+            return state
     return None
 
 
 def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
     """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
-    if state := mark_cancelled(store, batch_id):
+    if state := close_batch(store, batch_id, cancel=True):
         remove_members(store, batch_id, range(state.total or 0))
     return Edit(store, batch_id).state
-
-
-def mark_cancelled(store: Store, batch_id: str) -> BatchState | None:
-    """From here on, daemons start none of its members."""
-
-    def cancel(state: BatchState) -> None:
-        state.is_cancelled = state.is_cancelled or "then" not in state.called
-        if state.total is None:  # whoever was storing members may have died
-            stored = sum(map(is_member, store.find(batch_id, _ALL)))
-            state.total = state.succeeded + state.cancelled + stored
-
-    if state := edit_batch(store, batch_id, cancel):
-        store.ring([ATTENTION])
-    return state
 
 
 def remove_members(store: Store, batch_id: str, numbers: range) -> None:

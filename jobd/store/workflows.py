@@ -33,9 +33,13 @@ def key_cell(key: str) -> str:
     return f"batch-key/{key}"
 
 
-def stored_count(batch_id: str, before: int | None, after: int) -> Cell:
-    """Goes with each chunk after a batch's first, so that a chunk that is sent again is a Conflict."""
-    return Cell(f"batch-stored/{batch_id}", str(after), 30 * _KEPT_FOR, "" if before is None else str(before))
+def _stored_cell(batch_id: str) -> str:
+    return f"batch-stored/{batch_id}"
+
+
+def stored_count(batch_id: str, before: int, after: int) -> Cell:
+    """Goes with each chunk of an open batch. One that is sent again, or after the closing, is a Conflict."""
+    return Cell(_stored_cell(batch_id), str(after), expected=str(before))
 
 
 def batches(store: Store, id_prefix: str, limit: int) -> list[BatchState]:
@@ -57,6 +61,8 @@ def launch(change: Change, steps: Sequence[Step], now: int, is_open: bool = Fals
 
 def _open_batch(change: Change, plan: BatchPlan, sequels: Sequels, total: int | None, now: int) -> None:
     change.jobs += plan.members
+    if total is None:
+        change.cells.append(Cell(_stored_cell(plan.id), str(len(plan.members))))
     if total != 0:
         change.cells.append(Cell(_sequels_cell(plan.id), to_json(sequels)))
         if plan.key:
@@ -72,6 +78,13 @@ class Edit:
         self._store = store
         self._before = store.cell(_state_cell(batch_id))
         self.state = json.decode(self._before, type=BatchState) if self._before else None
+
+    def close(self, change: Change) -> None:
+        """An open batch's total is now what has been stored."""
+        if self.state and self.state.total is None:
+            stored = self._store.cell(name := _stored_cell(self.state.id)) or "0"
+            self.state.total = int(stored)
+            change.cells.append(Cell(name, None, expected=stored))
 
     def save(self, change: Change) -> None:
         if self.state is None or self._before is None:
