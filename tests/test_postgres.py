@@ -222,7 +222,7 @@ def test_busy_tables_are_vacuumed_by_count_not_proportion(store, admin, name):
 
 def test_space_is_given_back_once_a_large_backlog_has_gone(store):
     store.push([kept := job(delay=3_600_000)], {})
-    store.push([job() for _ in range(101_000)], {})
+    store.push([job() for _ in range(30_000)], {})
     while claimed := claim(store, limit=10_000):
         store.exchange(Change({each.id: each.lease for each in claimed}, untied=True))
     assert store.vitals().size > 8e6

@@ -123,7 +123,7 @@ class Postgres(Database):
         return results[len(lock) :][: len(steps)]
 
     def shrink(self) -> None:
-        self._vacuum.on_quiet_second()
+        self._vacuum.shrink_if(lambda: bool(self.run("read", [Step("is_swollen", {})])[0][0][0]))
 
     def ring(self, queues: Sequence[str]) -> None:
         with contextlib.suppress(StoreUnavailable, ConfigError):

@@ -137,13 +137,16 @@ SELECT queue, sum(CAST(CAST(xmin AS text) AS bigint)) FROM $sizes GROUP BY queue
 -- name: vacuum
 VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) $jobs, $lanes;
 
+-- name: is_swollen
+SELECT sum(live + failed) < 1000 AND pg_total_relation_size('$jobs') + pg_total_relation_size('$lanes') > 8e6 FROM $sizes;
+
 -- name: cut_tails
 VACUUM (SKIP_LOCKED, INDEX_CLEANUP on) $jobs, $lanes;
 
 -- name: tables_to_rewrite
 -- An index shrinks only when it is rebuilt. That shuts everyone out, so the table must be small enough to take no time.
 SELECT CAST(it AS text) FROM unnest(CAST(ARRAY['$jobs', '$lanes'] AS regclass[])) AS it
-WHERE pg_table_size(it) < 2e6 AND pg_indexes_size(it) > 8e6;
+WHERE pg_table_size(it) < 2e6 AND pg_indexes_size(it) > 2e6;
 
 -- name: rewrite
 VACUUM (FULL, SKIP_LOCKED);

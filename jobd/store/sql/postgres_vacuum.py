@@ -13,8 +13,8 @@ from jobd.store.sql.postgres_link import Link
 
 _DEAD_ROWS = 100_000
 _WITHIN = 600
-_SHRINK_AT = (1, 4, 16, 64)
-"""In quiet seconds since a vacuum. Any lock or long transaction can make one try come to nothing."""
+_LOOK_EVERY = 10
+_LONGEST_PAUSE = 300
 
 
 class Vacuum:
@@ -22,21 +22,26 @@ class Vacuum:
         self._url = url
         self._statements = statements
         self._dead_rows = 0
-        self._quiet_seconds = _SHRINK_AT[-1]
+        self._shrink_at = 0.0
+        self._pause = 1
         self._thread: threading.Thread | None = None
 
     def on_dead_rows(self, count: int) -> None:
         """Autovacuum comes by once a minute, and meanwhile every claim steps over the finished jobs."""
         self._dead_rows += count
         if self._dead_rows > _DEAD_ROWS and self._is_free():
-            self._dead_rows = self._quiet_seconds = 0
+            self._dead_rows = 0
             self._start(lambda link: self._send(link, "vacuum"))
 
-    def on_quiet_second(self) -> None:
-        if self._is_free():
-            self._quiet_seconds += 1
-            if self._quiet_seconds in _SHRINK_AT:
-                self._start(self._shrink)
+    def shrink_if(self, is_swollen: Callable[[], bool]) -> None:
+        """A lock, a long transaction or a job at a table's end can foil it, so it tries ever more rarely."""
+        if (now := time.monotonic()) < self._shrink_at or not self._is_free():
+            return
+        if is_swollen():
+            self._shrink_at, self._pause = now + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            self._start(self._shrink)
+        else:
+            self._shrink_at, self._pause = now + _LOOK_EVERY, 1
 
     def _shrink(self, link: Link) -> None:
         self._send(link, "cut_tails")
