@@ -105,3 +105,12 @@ def test_workers_take_their_priority_and_title_from_the_supervisor(local_app):
     [worker] = map(psutil.Process, daemon.worker_pids())
     assert (worker.nice(), psutil.Process(daemon.pid).nice()) == (19, os.nice(0))
     assert " ".join(worker.cmdline()).strip() == "jobd worker main [high,default]"
+
+
+@pytest.mark.parametrize("limit", [{"max_jobs": 1}, {"memory": "1MB"}], ids=str)
+def test_no_start_of_a_rate_is_claimed_for_a_worker_that_is_leaving(local_app, limit):
+    local_app.write_jobs(JOBS + "\n    time.sleep(0.8)  # a claim would expire during the next boot")
+    local_app.configure(limit, queues={"default": {"rate": "3/h"}})
+    local_app.dispatch_each("grows", [0] * 5)
+    local_app.start()
+    assert len(local_app.wait_notes("ran", 3)) == 3

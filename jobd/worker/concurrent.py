@@ -140,6 +140,8 @@ class ConcurrentRunner:
             report.news = Leaving("leftovers")
             self._channel.report(report)
             return self._leave("leftovers")
+        if self._recycling.applies and (cause := self._recycling.cause()):
+            self._leave(cause)  # before the outcome, or the daemon would claim another job for this worker
         self._channel.report(report)
         header[STARTED] = 0
         was_oldest = next(iter(self._running)) == slot
@@ -148,8 +150,6 @@ class ConcurrentRunner:
             self._set_kill_timer()
         self._free.append(slot)
         self._holds.discard(slot)
-        if self._recycling.applies and (cause := self._recycling.cause()):
-            self._leave(cause)
         self._update()
 
     async def _attempt(self, slot: int, delivery: Delivery, prepared: Prepared) -> Setback | Result | None:

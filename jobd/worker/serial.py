@@ -54,21 +54,25 @@ class SerialRunner:
             else:
                 header[STARTED] = started
                 ending = self._attempt(delivery, started)
-            if ending is None:
-                channel.tally(header[SEND], started, monotonic())
-            else:
-                report = Report(int(header[SEND]), monotonic() - started)
+            ended = monotonic()
+            if ending is not None:
+                report = Report(int(header[SEND]), ended - started)
                 report.end_with(ending)
                 if report.setback and self._left_something(report.setback, started):
                     report.news = Leaving("leftovers")  # the daemon records the outcome once we are gone
                     return channel.report(report)
+            recycling.jobs += 1
+            if cause := recycling.applies and recycling.cause():
+                # Before the outcome, or the daemon would claim another job for this worker.
+                channel.report(Report(0, news=Leaving(cause)))
+            if ending is None:
+                channel.tally(header[SEND], started, ended)
+            else:
                 channel.report(report)
             header[STARTED] = 0
-            if recycling.applies:
-                recycling.jobs += 1
-                if cause := recycling.cause():
-                    self._clear_timers()
-                    return channel.report(Report(0, news=Leaving(cause)))
+            if cause:
+                self._clear_timers()
+                return channel.report_tally()
 
     def _wait(self) -> Delivery | Leaving:
         self._channel.report_tally()
