@@ -19,9 +19,11 @@ def test_a_lane_id_keeps_its_name_and_template_apart(name, template, other):
 
 
 def test_long_and_unprintable_names_stay_short_printable_and_distinct():
-    lanes = {lane_id(name, "{t}") for name in ("x" * 999, "x" * 1000, "a\0", "a\n", "a\ud800")}
-    assert len(lanes) == 5
+    names = ["x" * 999, "x" * 1000, "a\0", "a\n", "a\t", "a\xa0", "a\u200c", "\n\ud800", "\n\\ud800"]
+    lanes = {lane_id(name, "{t}") for name in names}
+    assert len(lanes) == len(names)
     assert all(len(lane) < 200 and lane.isprintable() for lane in lanes)
+    assert {lane_id(*lane_parts(lane)) for lane in lanes} == lanes
 
 
 @seeded

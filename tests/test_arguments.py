@@ -1,6 +1,7 @@
 """Arguments come back as they were sent, or are refused at dispatch."""
 
 import enum
+import math
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -143,3 +144,16 @@ def test_secrets_are_masked_by_position_keyword_and_key():
 def test_secret_headers_are_masked_however_they_are_spelt():
     body = b'{"args":[{"X-Api-Key":"a","private_key":"b","Accept":"c"}]}'
     assert masked(body) == ([{"X-Api-Key": MASK, "private_key": MASK, "Accept": "c"}], {})
+
+
+@pytest.mark.parametrize("value", [math.inf, [math.nan], {1: "a", "1": "b"}], ids=str)
+def test_what_json_would_lose_is_refused_as_a_result_and_by_ref(value):
+    assert "can't be kept" in Signature("job", lambda: None).encode_result(value).error
+    with pytest.raises(jobd.InvalidPayload):
+        jobd.ref("job").bind(value)
+
+
+def test_bytes_that_a_person_writes_are_never_base64():
+    def job(plain: bytes, optional: bytes | None): ...
+
+    assert Signature("job", job).parse(["abcd", "abcd"]) == ((b"abcd", b"abcd"), {})

@@ -93,6 +93,7 @@ class Signature:
             text = _encode(value)
             if len(text) > MAX_PAYLOAD:
                 raise ValueError(f"it takes {len(text):,} bytes, and the limit is {MAX_PAYLOAD:,}")
+            _refuse_loss(value, text)
             self._result_decoder(text)
         except _REFUSALS as error:
             return Result(self._job, error=f"{self._job} succeeded, but its result can't be kept: {error}")
@@ -216,7 +217,7 @@ class Signature:
 
 def from_text(text: str, annotation: Any) -> Any:
     """As the annotated type, or else as JSON. Without an annotation, JSON comes first."""
-    if annotation is bytes:
+    if annotation in (bytes, bytes | None):
         return text.encode(errors="surrogateescape")
     as_text = functools.partial(msgspec.convert, text, annotation, strict=False, dec_hook=_from_plain)
     as_json = functools.partial(msgspec.json.decode, text, type=annotation, dec_hook=_from_plain)
@@ -232,11 +233,8 @@ def from_text(text: str, annotation: Any) -> Any:
 def encode_untyped(job: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """For a job whose code isn't here. Its worker reads the values as the annotations say."""
     try:
-        body = _within_limit(job, _encode(Payload(args, kwargs)))
-        if b"null" in body:  # which is also what NaN and infinity turn into
-            import json
-
-            json.dumps(msgspec.to_builtins((args, kwargs), enc_hook=_to_plain), allow_nan=False)
+        body = _within_limit(job, _encode(payload := Payload(args, kwargs)))
+        _refuse_loss(payload, body)
     except _REFUSALS as error:
         raise InvalidPayload(f"{job}: {error}") from None
     return body.decode()
@@ -250,6 +248,17 @@ def canonical(arguments: dict[str, Any]) -> str:
 
     values = msgspec.to_builtins(arguments, enc_hook=plain, str_keys=True, order="sorted")
     return msgspec.json.encode(values, order="sorted").decode()
+
+
+def _refuse_loss(value: object, text: bytes) -> None:
+    """For where a value may come back as another type, so that comparing would refuse too much."""
+    plain = msgspec.to_builtins(value, enc_hook=_to_plain, str_keys=True)
+    if len(_encode(plain)) < len(text):
+        raise ValueError("two keys of a dictionary are the same as text")
+    if b"null" in text:  # which is also what NaN and infinity turn into
+        import json
+
+        json.dumps(plain, allow_nan=False)
 
 
 def _within_limit(job: str, body: bytes) -> bytes:

@@ -36,7 +36,10 @@ class Template:
             return
         if not isinstance(key, str):
             raise ValueError(f"expected a string or a function for a lane, key or tag, found {key!r:.100}")
-        fields = [field for _, field, _, _ in string.Formatter().parse(key) if field is not None]
+        try:
+            fields = [field for _, field, _, _ in string.Formatter().parse(key) if field is not None]
+        except ValueError as error:
+            raise ValueError(f"{key!r:.100} is no template: {error}. Double a brace that is text") from None
         self.text = key if fields else ""
         self._secret = any(map(is_secret, fields))
         known = list(signature.parameters) if signature else []

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, json
 
 from jobd.core.records import to_json
-from jobd.core.text import one_line
 
 PLAIN = ""
 """The lane of jobs that name none."""
@@ -80,12 +79,14 @@ def lane_parts(lane: str) -> tuple[str, str]:
 def digest(text: str) -> str:
     import hashlib  # it loads OpenSSL, which most daemons and workers can do without
 
-    return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
 def _part(text: str) -> str:
     if len(text) > _NAME_LENGTH or not text.isprintable():
-        text = f"{one_line(text)[: _NAME_LENGTH // 2]}~{digest(text)}"
+        # Short and printable, so that it names the same lane when an operator gives it back.
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[:_NAME_LENGTH])
+        text = f"{shown[: _NAME_LENGTH // 2]}~{digest(text)}"
     return text.replace("%", "%25").replace("@", "%40")
 
 
