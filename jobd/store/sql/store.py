@@ -189,9 +189,12 @@ class SQLStore(Store):
     ) -> dict[str, Rows]:
         given = {"ids": to_json(ids), "count": len(ids), "state": STATES[state], "or_state": STATES[state]}
         names = ("check_states", *names) if along else names
-        steps = [*(Step(name, given) for name in names), *SETTLE, *steps_of(along or Change())]
-        ring = sorted({job.queue for job in along.jobs}) if along else []
-        return dict(zip(names, self._database.run("durable", steps, ring), strict=False))
+        along = along or Change()
+        # Cells first: a slow Conflict would let a busy daemon in ahead of every retry.
+        first = list(steps_for_cells(along.cells))
+        steps = [*first, *(Step(name, given) for name in names), *SETTLE, *steps_of(Change(jobs=along.jobs))]
+        results = self._database.run("durable", steps, sorted({job.queue for job in along.jobs}))
+        return dict(zip(names, results[len(first) :], strict=False))
 
     def in_state(self, ids: Sequence[str], *states: State) -> list[str]:
         return [
