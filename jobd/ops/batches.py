@@ -30,7 +30,7 @@ class CancelBatch(StoreRequest):
 
     id: str
     cursor: Annotated[int, Meta(ge=0)] | None = None
-    """The number of the first member to look at."""
+    """How many members have been dealt with."""
 
     def perform(self, store: Store) -> dict[str, Any]:
         found = batches(store, self.id.lower(), 2) if self.id else []
@@ -43,7 +43,7 @@ class CancelBatch(StoreRequest):
             state = close_batch(store, state.id, cancel=True) or state
         total = state.total or 0
         end = min(first + PAGE, total)
-        remove_members(store, state.id, range(first, end))
+        remove_members(store, state.id, total, slice(first, end))
         return _view(Edit(store, state.id).state or state) | {"cursor": end if end < total else None}
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from itertools import cycle
 
 from jobd.core.records import State
 from jobd.core.workflows import BatchState, is_member, member_id
@@ -32,7 +33,10 @@ def _apply(
     done = verb(others, None) if others else []
     for at in range(0, len(members), _PAGE):
         part = members[at : at + _PAGE]
-        while part := store.in_state(part, state):
+        # A busy daemon changes the batch every few milliseconds, so most retries come with no look between.
+        for look in cycle((True, False, False)):
+            if look and not (part := store.in_state(part, state)):
+                break
             count_members(store, along := Change(), [(part, amounts)])
             with contextlib.suppress(Conflict):
                 done += verb(part, along)
@@ -57,9 +61,10 @@ def close_batch(store: Store, batch_id: str, cancel: bool = False) -> BatchState
 def cancel_batch(store: Store, batch_id: str) -> BatchState | None:
     """Waiting members are deleted, and running ones finish. `always` still runs, and `then` never does."""
     if state := close_batch(store, batch_id, cancel=True):
-        remove_members(store, batch_id, range(state.total or 0))
+        remove_members(store, batch_id, state.total or 0, slice(None))
     return Edit(store, batch_id).state
 
 
-def remove_members(store: Store, batch_id: str, numbers: range) -> None:
-    remove(store, [member_id(batch_id, number) for number in numbers], "waiting")
+def remove_members(store: Store, batch_id: str, total: int, part: slice) -> None:
+    """The last first: a daemon claims from the front, and each member that it takes spoils a page."""
+    remove(store, [member_id(batch_id, number) for number in range(total)[::-1][part]], "waiting")
