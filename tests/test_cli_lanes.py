@@ -120,7 +120,7 @@ def test_retry_reports_jobs_whose_twins_are_waiting(app):
     send(app, "single", "1")
     done = app.run("retry", "all")
     assert "Retried 1 job" in done.stdout
-    assert "1 unique job stayed failed" in done.stderr
+    assert "1 job stayed failed: unique" in done.stderr
     assert app.json("retry", "all")["skipped"] == 1
     assert "twin" in app.run("retry", stuck, code=1).stderr
     assert ids_of(app.json("failed")) == [stuck]

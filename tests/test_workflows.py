@@ -14,12 +14,16 @@ from jobd.client.client import chunks
 from jobd.client.starting import start_workflow
 from jobd.client.workflows import _Target
 from jobd.core.ids import new_id
-from jobd.core.records import NewJob
+from jobd.core.records import Move, NewJob
 from jobd.core.workflows import BatchPlan, Step, member_id
+from jobd.daemon.outcomes import Outcomes
 from jobd.ops.batches import Batches, CancelBatch
 from jobd.ops.requests import PAGE
+from jobd.store.contract import Conflict
+from jobd.store.removal import close_batch
 from tests.conftest import fresh_store
 from tests.harness import App, until
+from tests.store.verbs import claim
 
 JOBS = """
     from datetime import date
@@ -40,6 +44,12 @@ JOBS = """
         note("holding", gate)
         wait_for(gate)
         note("ran", label)
+
+    @jobd.job(tries=2, backoff=[3600])
+    def stumble(gate, release):
+        note("holding", gate)
+        wait_for(gate)
+        raise jobd.Release(3600) if release else ValueError("not now")
 
     @jobd.job
     def report():
@@ -223,6 +233,63 @@ def test_cancelling_deletes_waiting_members_and_lets_running_ones_finish(flows):
     assert (seen["state"], seen["cancelled"], seen["pending"]) == ("cancelled", 2, 1)
     flows.open("cancel")
     assert flows.ran() == ["h", "always"]
+
+
+@pytest.mark.parametrize("release", [False, True])
+def test_a_member_of_a_cancelled_batch_gets_no_further_attempt(flows, release):
+    batch_id = flows.batch([flows.job("stumble", gate := new_id(), release)]).dispatch()
+    flows.wait_notes("holding")
+    flows.ask(CancelBatch(batch_id))
+    flows.open(gate)
+    assert flows.ran() == ["always"]
+    assert (flows.progress(batch_id).cancelled, flows.count("delayed")) == (1, 0)
+
+
+def test_a_backoff_worked_out_before_the_cancel_is_refused_after_it(flows):
+    store = flows.client.store
+    batch_id = flows.batch(flows.steps("m", queue="idle")).dispatch()
+    (member,) = claim(store, queues=["idle"])
+    outcomes = Outcomes(moves={member.id: Move(member.id, member.lease, 3_600_000)}, has_members=True)
+    stale = outcomes.change(store)
+    flows.ask(CancelBatch(batch_id))
+    with pytest.raises(Conflict):
+        store.exchange(stale)
+    store.exchange(outcomes.change(store))
+    assert flows.ran() == ["always"]
+
+
+def test_a_failed_member_of_a_cancelled_batch_stays_failed(flows):
+    batch_id = flows.batch([flows.job("fragile", "f", "never"), *flows.steps("m", delay="1h")]).dispatch()
+    failed = flows.wait_failed(member_id(batch_id, 0))["id"]
+    flows.ask(CancelBatch(batch_id))
+    assert "its batch was cancelled" in flows.run("retry", failed, code=1).stderr
+    assert flows.json("retry", "all")["skipped"] == 1
+    assert sorted(flows.ran()) == ["always", "catch"]
+    assert flows.only("failed") == failed
+
+
+def test_a_cancel_that_the_last_member_beats_is_an_error(flows, monkeypatch):
+    batch_id = flows.batch([flows.job("held", "h", gate := new_id())]).dispatch()
+
+    def close_late(*arguments, **options):
+        flows.open(gate)
+        until(lambda: flows.progress(batch_id).finished)
+        return close_batch(*arguments, **options)
+
+    monkeypatch.setattr("jobd.ops.batches.close_batch", close_late)
+    with pytest.raises(jobd.JobdError, match="already finished"):
+        CancelBatch(batch_id).perform(flows.client.store)
+    assert sorted(flows.ran()) == ["always", "h", "then"]
+
+
+def test_clear_leaves_the_jobs_that_it_sets_off(flows):
+    then = jobd.batch(flows.steps("a", "b", queue="idle"))
+    always, last = flows.job("parked", queue="idle", delay="1h"), flows.job("parked", queue="idle")
+    members = flows.steps(*["m"] * (2 * PAGE), queue="idle")
+    jobd.chain(jobd.batch(members, then=then, always=always, allow_failures=True), last).dispatch()
+    assert flows.json("clear", "idle", "--yes")["count"] == 2 * PAGE
+    assert flows.count("ready", "delayed") == 4
+    assert flows.json("clear", "idle", "--yes")["count"] == 4
 
 
 def test_members_that_are_cancelled_or_forgotten_leave_no_batch_hanging(flows):

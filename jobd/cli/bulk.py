@@ -46,7 +46,8 @@ def act(operator: Operator, action: Action, verb: str, json: bool) -> None:
         output.note(error)
     if skipped and isinstance(action, Retry):
         report["skipped"] = skipped
-        output.note(f"{output.counted(skipped, 'unique job')} stayed failed: a twin is waiting or running.")
+        why = "unique with a twin that is waiting or running, or in a cancelled batch"
+        output.note(f"{output.counted(skipped, 'job')} stayed failed: {why}.")
     if json:
         output.as_json(report | {"store": operator.store_label})
     else:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from msgspec import structs
 from typer import Argument, BadParameter, Option
 
 from jobd.cli import output
@@ -13,6 +14,7 @@ from jobd.cli.operator import Operator
 from jobd.cli.target import Target
 from jobd.core.text import printable
 from jobd.ops.completed import Completed
+from jobd.ops.fleet import Now
 from jobd.ops.jobs import Cancel, Phase
 from jobd.ops.requests import PAGE
 from jobd.store.contract import Selection
@@ -73,4 +75,4 @@ def clear(
     operator, action = Operator(target), Cancel(selection=Selection(printable(queue), job, lane=lane))
     if not yes:
         confirm_deleting(operator, action)
-    act(operator, action, "Cleared", json)
+    act(operator, structs.replace(action, began_at=operator.ask(Now())), "Cleared", json)

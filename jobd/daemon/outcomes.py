@@ -26,7 +26,7 @@ from jobd.core.workflows import chain_in, is_member
 from jobd.daemon.log import Log
 from jobd.daemon.meter import Meter
 from jobd.store.contract import Cell, Change, Store
-from jobd.store.workflows import RESULTS, count_members, launch
+from jobd.store.workflows import RESULTS, count_members, launch, of_cancelled_batches
 
 
 class Outcomes(Struct):
@@ -52,7 +52,12 @@ class Outcomes(Struct):
 
     def change(self, store: Store) -> Change:
         """Reads the store if batches are involved."""
-        change = Change(self.done, list(self.moves.values()), [], list(self.cells.values()), not self.tied)
+        change = Change(self.done, cells=list(self.cells.values()))
+        if self.has_members:
+            waiting_again = (move.id for move in self.moves.values() if not move.reason)
+            for job_id in of_cancelled_batches(store, waiting_again, change):
+                self.cancel(job_id, self.moves.pop(job_id).lease)
+        change.moves, change.untied = list(self.moves.values()), not self.tied
         for follow_up in self.follow_ups.values():
             change.jobs += follow_up.jobs
             change.cells += follow_up.cells
@@ -62,6 +67,12 @@ class Outcomes(Struct):
             endings = [(succeeded, "succeeded"), (failed, "failed"), (self.cancelled, "cancelled")]
             count_members(store, change, [(ids, {ending: 1}) for ids, ending in endings])
         return change
+
+    def cancel(self, job_id: str, lease: str) -> None:
+        self.done[job_id] = lease
+        self.cancelled.add(job_id)
+        self.has_members |= is_member(job_id)
+        self.tied = True
 
     def drop(self, job_id: str) -> None:
         for kind in (self.done, self.moves, self.follow_ups):
@@ -121,11 +132,8 @@ class Recorder:
         return self.pending.follow_ups.setdefault(job.id, Change())
 
     def cancelled(self, job: Claimed) -> None:
-        self.pending.done[job.id] = job.lease
-        self.pending.cancelled.add(job.id)
-        self.pending.has_members |= is_member(job.id)
+        self.pending.cancel(job.id, job.lease)
         self.pending.queues.add(job.queue)
-        self.pending.tied = True
         self._log.warning("job_cancelled", job=job.name, queue=job.queue, id=job.id)
 
     def hand_back(self, job: Claimed, delay: int | None = None) -> None:

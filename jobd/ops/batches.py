@@ -37,10 +37,10 @@ class CancelBatch(StoreRequest):
         if len(found) != 1:
             raise JobdError(f"{'more than one' if found else 'no'} batch's id starts with {self.id!r}")
         state, first = found[0], self.cursor or 0
-        if "then" in state.called:
-            raise JobdError(f"batch {state.id} has already finished")
         if not first:
             state = close_batch(store, state.id, cancel=True) or state
+        if not state.is_cancelled:
+            raise JobdError(f"batch {state.id} has already finished")
         total = state.total or 0
         end = min(first + PAGE, total)
         remove_members(store, state.id, total, slice(first, end))

@@ -10,13 +10,14 @@ from typing import Any, ClassVar, Literal, get_args
 from jobd.core.errors import JobdError
 from jobd.core.ids import ID_LENGTH
 from jobd.core.records import Listed, State, Stored
+from jobd.core.workflows import is_member
 from jobd.ops import views
 from jobd.ops.completed import Completed
 from jobd.ops.orders import CANCEL, give_orders
 from jobd.ops.queues import checked_queue
 from jobd.ops.requests import PAGE, Ids, Limit, StoreRequest
 from jobd.store.contract import CLAIM_BYTES, Cell, Selection, Store
-from jobd.store.removal import remove, revive
+from jobd.store.removal import remove, revive, without_set_off
 
 _ORDER_LASTS = 7 * 86_400_000
 _TIME_TO_STOP = 3
@@ -106,7 +107,8 @@ class Retry(Action):
 
     def why_not(self, job_id: str, state: str) -> str:
         if state == "failed":
-            return f"job {job_id} stays failed: it is unique, and a twin is waiting or running"
+            twin = "it is unique, and a twin is waiting or running"
+            return f"job {job_id} stays failed: {'its batch was cancelled' if is_member(job_id) else twin}"
         return super().why_not(job_id, state)
 
 
@@ -120,8 +122,12 @@ class Cancel(Action):
     STATE: ClassVar[State] = "waiting"
 
     force: bool = False
+    began_at: int | None = None
+    """When the `clear` began, by the store's clock. A callback that it sets off is to stay."""
 
     def apply(self, store: Store, ids: list[str]) -> list[str]:
+        if self.began_at is not None:
+            ids = without_set_off(store, ids, self.began_at)
         removed = super().apply(store, ids)
         if not self.force:
             return removed

@@ -113,6 +113,18 @@ def _advance(change: Change, state: BatchState, before: str, sequels: Sequels, n
     change.cells.append(Cell(_state_cell(state.id), to_json(state), _KEPT_FOR if for_good else None, before))
 
 
+def of_cancelled_batches(store: Store, ids: Iterable[str], change: Change | None = None) -> set[str]:
+    """Those of `ids` that are such members. `change` gets a Conflict once that is so of any other."""
+    members = list(filter(is_member, ids))
+    cancelled = set()
+    for batch_id in {job_id[:ID_LENGTH] for job_id in members}:
+        if (state := Edit(store, batch_id).state) and state.is_cancelled:
+            cancelled.add(batch_id)
+        elif change is not None:
+            change.cells.append(Cell(CANCELLED + batch_id, None, expected=""))
+    return {job_id for job_id in members if job_id[:ID_LENGTH] in cancelled}
+
+
 def count_members(
     store: Store, change: Change, moved: Iterable[tuple[Iterable[str], Mapping[str, int]]]
 ) -> None:
