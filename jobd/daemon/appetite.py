@@ -3,7 +3,7 @@
 import math
 
 from jobd.core.leases import START_ALLOWANCE_MS
-from jobd.core.lookahead import SLOW, lookahead
+from jobd.core.lookahead import Pace, lookahead
 from jobd.core.units import to_ms
 from jobd.daemon.crew import Crew
 from jobd.daemon.ledger import Ledger
@@ -26,7 +26,7 @@ class Appetite:
         self._due = dict.fromkeys(plan.queues, 0.0)
         """When each queue may next have a job ready."""
         self.claim_at = 0.0
-        self.run_time = SLOW
+        self.pace = Pace()
         self.met_recovered = False
         """A recovered job isn't kept waiting ready, or the next lost daemon would count against it too."""
         self.met_limits = False
@@ -68,4 +68,4 @@ class Appetite:
         if self.met_recovered or self.met_limits or self._ledger.spool.size >= CLAIM_BYTES:
             return 0
         workers = min(len(self._crew.available()), self._crew.size)
-        return lookahead(workers * self._concurrency, workers, self.run_time)
+        return lookahead(workers * self._concurrency, workers, self.pace.mean)

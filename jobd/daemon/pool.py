@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from jobd.core.catalog import Catalog
-from jobd.core.lookahead import SLOW, updated_run_time
+from jobd.core.lookahead import SLOW
 from jobd.core.records import Claimed, Finished, NewJob, progress_of
 from jobd.core.retry import MAX_LOSSES, Setback
 from jobd.core.units import show_seconds
@@ -20,8 +20,6 @@ from jobd.ops.orders import Orders
 from jobd.worker.wire import BootFailed, Hello, Holding, News, Plan, Report, Staying
 
 _SECONDS = itemgetter(1)
-_SUREST = 0.001
-"""Quick jobs' run times are too unsteady to count on for longer."""
 
 
 class Pool:
@@ -49,13 +47,11 @@ class Pool:
     def run_time(self, now: float) -> float:
         """Jobs that haven't ended count too, or a pool of long ones would look quick."""
         starts = [at for worker in self.crew.workers for at in self.ledger.running_on(worker).values() if at]
-        return max(self.appetite.run_time, now - sum(starts) / len(starts) if starts else 0)
+        return max(self.appetite.pace.mean, now - sum(starts) / len(starts) if starts else 0)
 
     def work_ahead(self) -> float:
-        """For how many seconds the jobs that wait ready should keep every worker busy."""
-        places, run_time = len(self.crew.workers) * self.supervisor.concurrency, self.appetite.run_time
-        rounds = max(0, len(self.ledger.jobs) // max(1, places) - 1)
-        return min(rounds * run_time, max(run_time, _SUREST))
+        places = len(self.crew.workers) * self.supervisor.concurrency
+        return self.appetite.pace.work_ahead(len(self.ledger.jobs), places)
 
     def accept(self, jobs: list[Claimed], asked_at: float) -> None:
         if not (jobs := self.ledger.without_overtakers(jobs)):
@@ -119,7 +115,7 @@ class Pool:
         for worker in self.crew.workers:
             worker.read_tally()
         if were_waiting:
-            self.appetite.run_time = max(self.appetite.run_time, SLOW)
+            self.appetite.pace.mean = max(self.appetite.pace.mean, SLOW)
 
     def shed(self, now: float, place_is_wanted: bool) -> None:
         """Retire an idle worker, if there is one too many. A busy one drains only for another pool's sake."""
@@ -205,8 +201,7 @@ class Pool:
         if finished:
             self._recorder.succeeded(finished, worker.pid, catalog)
         if total := sum(map(_SECONDS, finished), sum(others)):
-            count = len(finished) + len(others)
-            self.appetite.run_time = updated_run_time(self.appetite.run_time, total, count)
+            self.appetite.pace.note(total, len(finished) + len(others))
 
     def _on_news(self, worker: Worker, news: News) -> None:
         if isinstance(news, Hello):

@@ -32,7 +32,7 @@ class Supervisor:
         for pool in self.pools:
             for before in old:
                 if (before.supervisor.name, before.plan.queues) == (self._own.name, pool.plan.queues):
-                    pool.appetite.run_time = before.appetite.run_time
+                    pool.appetite.pace.mean = before.appetite.pace.mean
                     spare = self._own.max_processes - sum(each.crew.size for each in self.pools)
                     pool.crew.size += max(0, min(before.crew.size - pool.crew.size, spare))
 
