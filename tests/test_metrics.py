@@ -9,10 +9,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobd.cli.metrics import sparkline
+from jobd.core.errors import JobdError
 from jobd.core.masking import MASK
-from jobd.core.records import Claimed, to_json
+from jobd.core.records import Claimed, NewJob, to_json
+from jobd.core.settings import QueueLimits
+from jobd.core.workflows import member_id
 from jobd.daemon.meter import Meter
-from jobd.ops.completed import Completed
+from jobd.ops.completed import Completed, Completion, chunk_cell
+from jobd.ops.jobs import Show
 from jobd.ops.metrics import MINUTE, TOTALS, Metrics, period_cell
 from jobd.ops.prometheus import prometheus_text
 from jobd.store.contract import Cell
@@ -120,6 +124,21 @@ def test_completed_jobs_are_listed_searched_and_shown(worked):
     shown = [line.split() for line in worked.run("show", ann["id"][:-1]).stdout.splitlines()]
     assert ["state:", "completed"] in shown
     assert ["completed_at:", ann["completed_at"]] in shown
+
+
+def test_show_refuses_a_prefix_that_fits_a_completed_job_and_a_stored_one(app):
+    done, waiting, batch = "a" * 23 + "1", "a" * 23 + "2", "b" * 24
+    store = app.client.store
+    store.prepare({"default": QueueLimits()})
+    store.push([NewJob(waiting, "default", "jobs.any", "{}")], {})
+    chunk = [Completion(each, "jobs.any", 1, 0, 0, [], {}, ()) for each in (done, member_id(batch, 0))]
+    store.write(Cell(chunk_cell("default", 0, "writer"), to_json(chunk)))
+
+    assert [Show(each).perform(store)["state"] for each in (done, waiting)] == ["completed", "waiting"]
+    with pytest.raises(JobdError, match="more than one"):
+        Show(done[:-1]).perform(store)
+    with pytest.raises(JobdError, match="there is no job"):
+        Show(batch).perform(store)
 
 
 def test_a_failed_job_is_listed_with_its_tags_and_owner(worked):

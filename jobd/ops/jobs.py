@@ -32,11 +32,15 @@ class Show(StoreRequest):
     id: str
 
     def perform(self, store: Store) -> dict[str, Any]:
-        for job in store.get(_find(store, self.id)):
-            return views.detail(job)
-        found = Completed(id=self.id.lower(), limit=10).perform(store) if self.id.isalnum() else []
+        found = [views.detail(job) for job in store.get(_find(store, self.id))]
+        if self.id.isalnum() and not (found and _is_whole(self.id)):
+            found += [
+                job | {"history": []}
+                for job in Completed(id=self.id.lower(), limit=10).perform(store)
+                if len(job["id"]) == len(self.id) or not _is_whole(self.id)
+            ]
         if len({job["id"] for job in found}) == 1:  # a job can succeed twice
-            return found[0] | {"history": []}
+            return found[0]
         raise _ambiguous(self.id) if found else _unknown(self.id)
 
 
@@ -173,12 +177,17 @@ def _resolve(store: Store, prefix: str) -> str:
 def _find(store: Store, prefix: str) -> list[str]:
     if not prefix.isalnum():
         return []
-    if len(prefix) >= ID_LENGTH:
+    if _is_whole(prefix):
         return store.in_state([prefix.lower()], *get_args(State))
     ids = store.find(prefix.lower(), 2)
     if len(ids) > 1:
         raise _ambiguous(prefix)
     return ids
+
+
+def _is_whole(given: str) -> bool:
+    """A batch's id begins those of all its members, and names none of them."""
+    return len(given) >= ID_LENGTH
 
 
 def _ambiguous(prefix: str) -> JobdError:
