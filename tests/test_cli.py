@@ -348,6 +348,10 @@ def test_socket_commands_need_only_the_socket(local_app):
     assert local_app.json("--socket", ".jobd/jobd.sock", "status")["state"] == "running"
 
 
+def test_run_refuses_a_socket_as_a_wrong_command_line(local_app):
+    assert "state_dir" in local_app.run("run", "--socket", "elsewhere.sock", code=2).stderr
+
+
 def test_terminate_waits_for_the_running_job(local_app):
     app = local_app
     app.write_jobs(JOBS)

@@ -47,7 +47,7 @@ def run(
     if sys.platform != "linux":
         raise JobdError(f"the daemon runs only on Linux, and this is {sys.platform}. Run it in a container")
     if target.socket:
-        raise JobdError("the daemon's socket is always in state_dir; set that in place of --socket")
+        raise BadParameter("the daemon's socket is always in state_dir; set that in place of --socket")
     supervisors = _supervisors(only or [], more or [])
     options = RunOptions(
         target.config_path,
