@@ -48,7 +48,7 @@ def emptied_store(trial: Trial, scale: float) -> Figures:
     trial.start_workers()
     trial.finish()
     time.sleep(_SETTLE_SECONDS)
-    return {SIZE_AFTER: trial.ask(store_size) / 2**20}
+    return {SIZE_AFTER: trial.ask(store_size) / 1e6}
 
 
 def _timed_page(browser: OpenerDirector, url: str) -> float:
