@@ -19,6 +19,11 @@ def new_id() -> str:
     return f"{(time.time_ns() // 1000) << 44 | next(_serials):024x}"
 
 
+def is_whole(given: str) -> bool:
+    """Too long to be a prefix: a batch's id begins those of all its members, and names none of them."""
+    return len(given) >= ID_LENGTH
+
+
 def made_at(job_id: str) -> int:
     """When an id was made, in milliseconds by its maker's clock."""
     return int(job_id[:13], 16) // 1000

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
+from jobd.core.ids import is_whole
 from jobd.ops import views
 from jobd.ops.queues import checked_queue, configured_queues
 from jobd.ops.requests import Limit, StoreRequest
@@ -74,16 +75,17 @@ class Completed(StoreRequest):
     job: str | None = None
     search: str | None = None
     id: str = ""
-    """A prefix."""
+    """A whole one, or a prefix."""
     limit: Limit = 100
 
     def perform(self, store: Store) -> list[dict[str, Any]]:
         found: list[tuple[str, Completion]] = []
+        whole = is_whole(self.id)
         for queue in [checked_queue(self.queue, store)] if self.queue else configured_queues(store):
             enough = len(found) + self.limit
             for each in completions(store, queue):
                 if (
-                    each.id.startswith(self.id)
+                    (each.id == self.id if whole else each.id.startswith(self.id))
                     and self.job in (None, each.job)
                     and views.matches(self.search, each.id, each.job, each.tags, each.args, each.kwargs)
                 ):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, get_args
 
 from jobd.core.errors import JobdError
-from jobd.core.ids import ID_LENGTH
+from jobd.core.ids import is_whole
 from jobd.core.records import Listed, State, Stored
 from jobd.core.workflows import is_member
 from jobd.ops import views
@@ -33,12 +33,8 @@ class Show(StoreRequest):
 
     def perform(self, store: Store) -> dict[str, Any]:
         found = [views.detail(job) for job in store.get(_find(store, self.id))]
-        if self.id.isalnum() and not (found and _is_whole(self.id)):
-            found += [
-                job | {"history": []}
-                for job in Completed(id=self.id.lower(), limit=10).perform(store)
-                if len(job["id"]) == len(self.id) or not _is_whole(self.id)
-            ]
+        if self.id.isalnum() and not (found and is_whole(self.id)):
+            found += [job | {"history": []} for job in Completed(id=self.id.lower(), limit=10).perform(store)]
         if len({job["id"] for job in found}) == 1:  # a job can succeed twice
             return found[0]
         raise _ambiguous(self.id) if found else _unknown(self.id)
@@ -177,17 +173,12 @@ def _resolve(store: Store, prefix: str) -> str:
 def _find(store: Store, prefix: str) -> list[str]:
     if not prefix.isalnum():
         return []
-    if _is_whole(prefix):
+    if is_whole(prefix):
         return store.in_state([prefix.lower()], *get_args(State))
     ids = store.find(prefix.lower(), 2)
     if len(ids) > 1:
         raise _ambiguous(prefix)
     return ids
-
-
-def _is_whole(given: str) -> bool:
-    """A batch's id begins those of all its members, and names none of them."""
-    return len(given) >= ID_LENGTH
 
 
 def _ambiguous(prefix: str) -> JobdError:
